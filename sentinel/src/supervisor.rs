@@ -1,0 +1,211 @@
+//! What the Raft leader does about what it hears: forming the cluster, promoting and restarting.
+//!
+//! A state machine without I/O. Each term of leadership starts a new one, which has heard nothing.
+//!
+//! A former leader may run one unawares, and its changes may commit late, so no timing here is
+//! needed for safety but one: a restart waits out the promises of processes that are gone.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use seawall_wire::peer::{Probe, Report, Stance, ToSentinel};
+use seawall_wire::time::Mono;
+use seawall_wire::topology::{Epoch, Incarnation, Member, Process, Shard, ShardId, Topology};
+
+use crate::change::{Change, ShardChange, is_lost, vacancies};
+use crate::placement::form_groups;
+
+/// How long a primary is asked to hand over, counted in failover timeouts.
+const HAND_OVER_PATIENCE: u32 = 6;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Supervisor {
+    reports: BTreeMap<Incarnation, Report>,
+    shards: BTreeMap<ShardId, Watch>,
+}
+
+/// What is known of one epoch of a shard.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Watch {
+    epoch: Epoch,
+    began_at: Mono,
+    serving_at: Mono,
+    /// When the shard was first seen with no current copy, and in which topology version.
+    lost: Option<(Mono, u64)>,
+    hand_over_until: Mono,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no shard {0}; `seawall cluster status` lists them")]
+    NoSuchShard(ShardId),
+    #[error("shard {0} has no eligible replica to hand over to")]
+    NoSuccessor(ShardId),
+    #[error("shard {0} still has a live copy on {1}; stop that node first")]
+    StillAlive(ShardId, String),
+    #[error("the sentinels have not watched shard {0} for long enough to tell; try again")]
+    TooEarly(ShardId),
+}
+
+impl Supervisor {
+    /// The probe to send to every node, once a tick.
+    pub fn probe(&self, now: Mono) -> Probe {
+        let asked = self.shards.iter().filter(|(_, watch)| now < watch.hand_over_until);
+        Probe { nonce: now, hand_overs: asked.map(|(id, watch)| (*id, watch.epoch)).collect() }
+    }
+
+    /// Takes a node's answer to a probe, and returns the change that it asks for.
+    pub fn on_answer(&mut self, now: Mono, topology: &Topology, answer: ToSentinel) -> Option<Change> {
+        match answer {
+            ToSentinel::Register(registration) => Some(Change::Register(registration)),
+            ToSentinel::Report(report) => self.on_report(now, topology, report),
+            ToSentinel::Alive => None,
+        }
+    }
+
+    /// The changes that are due. Call it once a tick; it repeats a change until that has committed.
+    pub fn decide(&mut self, now: Mono, topology: &Topology) -> Vec<Change> {
+        self.reports.retain(|_, report| is_fresh(now, topology, report));
+        let mut spares = self.live_spares(topology);
+        if topology.shards.is_empty() {
+            return form_groups(&topology.settings, spares).map(Change::Form).into_iter().collect();
+        }
+        let mut changes = Vec::new();
+        for (id, shard) in topology.shards() {
+            let change = if is_lost(topology, shard) {
+                self.restart(now, topology, id, shard)
+            } else {
+                self.promote(now, topology, id, shard)
+            };
+            changes.extend(change.map(|change| Change::Shard { id, version: shard.version, change }));
+            if !spares.is_empty() && vacancies(topology, id) > 0 {
+                changes.push(Change::Assign { spare: spares.remove(0).0, shard: id });
+            }
+        }
+        changes
+    }
+
+    /// Asks a shard's primary, through the next probes, to hand over. Returns the epoch that is to end.
+    pub fn request_hand_over(
+        &mut self,
+        now: Mono,
+        topology: &Topology,
+        id: ShardId,
+    ) -> Result<Epoch, Refusal> {
+        let shard = topology.shard(id).ok_or(Refusal::NoSuchShard(id))?;
+        if shard.eligible.iter().all(|replica| topology.current(replica).is_none()) {
+            return Err(Refusal::NoSuccessor(id));
+        }
+        self.watch(now, id, shard).hand_over_until =
+            now + topology.settings.failover_timeout * HAND_OVER_PATIENCE;
+        Ok(shard.epoch)
+    }
+
+    /// The change that gives up on a shard's silent members, after which it restarts without them.
+    pub fn abandon(&mut self, now: Mono, topology: &Topology, id: ShardId) -> Result<Change, Refusal> {
+        let shard = topology.shard(id).ok_or(Refusal::NoSuchShard(id))?;
+        if let Some(live) = shard.copies().find(|copy| self.heard(now, topology, copy.incarnation).is_some())
+        {
+            return Err(Refusal::StillAlive(id, live.name.to_string()));
+        }
+        if now < self.watch(now, id, shard).began_at + topology.settings.failover_timeout {
+            return Err(Refusal::TooEarly(id));
+        }
+        let silent = processes(topology, Some(id))
+            .map(|(process, _)| process)
+            .filter(|process| self.heard(now, topology, process.incarnation).is_none());
+        Ok(Change::Shard { id, version: shard.version, change: ShardChange::Abandon(silent.collect()) })
+    }
+
+    /// A process's latest report, if it is recent enough to call the process reachable.
+    pub fn heard(&self, now: Mono, topology: &Topology, from: Incarnation) -> Option<&Report> {
+        self.reports.get(&from).filter(|report| is_fresh(now, topology, report))
+    }
+
+    fn on_report(&mut self, now: Mono, topology: &Topology, mut report: Report) -> Option<Change> {
+        // A node that can send but not receive must neither look alive nor remove its replicas.
+        if !is_fresh(now, topology, &report) {
+            return None;
+        }
+        let (by, nonce, version, stance) = (report.from, report.nonce, report.shard_version, report.stance);
+        let proposal = report.proposal.take();
+        self.reports.insert(by, report);
+        let (id, shard) = topology.shards().find(|(_, shard)| shard.primary.incarnation == by)?;
+        if stance == Stance::Serving {
+            let watch = self.watch(now, id, shard);
+            watch.serving_at = watch.serving_at.max(nonce);
+        }
+        let change = ShardChange::Proposed { by, proposal: proposal? };
+        (version == shard.version).then_some(Change::Shard { id, version, change })
+    }
+
+    fn promote(&mut self, now: Mono, topology: &Topology, id: ShardId, shard: &Shard) -> Option<ShardChange> {
+        if now < self.watch(now, id, shard).serving_at + topology.settings.failover_timeout {
+            return None;
+        }
+        let mut offers = Vec::new();
+        for replica in shard.eligible.iter().filter(|replica| topology.current(replica).is_some()) {
+            let Some(report) = self.reports.get(&replica.incarnation) else { continue };
+            match report.stance {
+                // It may be the most advanced, and its next report will tell.
+                _ if report.shard_version != shard.version => return None,
+                Stance::Trusting => return None,
+                Stance::Offering => offers.push((report.position, replica)),
+                Stance::Serving | Stance::Abstaining => {}
+            }
+        }
+        offers.into_iter().max().map(|(_, replica)| ShardChange::Promote(replica.clone()))
+    }
+
+    fn restart(&mut self, now: Mono, topology: &Topology, id: ShardId, shard: &Shard) -> Option<ShardChange> {
+        let (lost_at, lost_in) = *self.watch(now, id, shard).lost.get_or_insert((now, topology.version));
+        if now < lost_at + topology.settings.failover_timeout {
+            return None;
+        }
+        let mut copies = Vec::new();
+        for (process, _) in processes(topology, Some(id)) {
+            let Some(report) = self.reports.get(&process.incarnation) else { continue };
+            // Until it knows that the primary is gone, a late message could still make it start over.
+            if report.topology_version < lost_in {
+                return None;
+            }
+            copies.push((report.position, process));
+        }
+        copies.into_iter().max().map(|(_, process)| ShardChange::Restart(process))
+    }
+
+    fn live_spares<'a>(&self, topology: &'a Topology) -> Vec<(Process, &'a Member)> {
+        processes(topology, None)
+            .filter(|(process, _)| self.reports.contains_key(&process.incarnation))
+            .collect()
+    }
+
+    fn watch(&mut self, now: Mono, id: ShardId, shard: &Shard) -> &mut Watch {
+        let new = Watch {
+            epoch: shard.epoch,
+            began_at: now,
+            serving_at: now,
+            lost: None,
+            hand_over_until: Mono::PAST,
+        };
+        let watch = self.shards.entry(id).or_insert_with(|| new.clone());
+        if watch.epoch != shard.epoch {
+            *watch = new;
+        }
+        watch
+    }
+}
+
+fn freshness(topology: &Topology) -> Duration {
+    topology.settings.failover_timeout / 2
+}
+
+fn is_fresh(now: Mono, topology: &Topology, report: &Report) -> bool {
+    report.nonce <= now && now < report.nonce + freshness(topology)
+}
+
+/// The current processes of one shard, or the spares.
+fn processes(topology: &Topology, shard: Option<ShardId>) -> impl Iterator<Item = (Process, &Member)> {
+    let members = topology.members.iter().filter(move |(_, member)| member.shard == shard);
+    members.map(|(name, member)| (Process { name: name.clone(), incarnation: member.incarnation }, member))
+}

@@ -1,0 +1,160 @@
+//! The seam on a real machine.
+
+use std::fs::{self, TryLockError};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::time::{ClockId, clock_gettime};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::{JoinHandle, LocalSet};
+
+use super::{File, Platform};
+use crate::time::Mono;
+
+const ACCEPT_BACKLOG: u32 = 8192;
+
+// A lease must run out while the machine is suspended, which Linux's CLOCK_MONOTONIC does not count.
+#[cfg(target_os = "linux")]
+const CLOCK: ClockId = ClockId::Boottime;
+#[cfg(not(target_os = "linux"))]
+const CLOCK: ClockId = ClockId::Monotonic;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Os;
+
+impl Os {
+    /// Runs `main` on the calling thread, in the kind of runtime that [`Platform::spawn`] needs.
+    pub fn block_on<F: Future>(main: F) -> F::Output {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.expect("the system has file descriptors for an event loop");
+        let output = LocalSet::new().block_on(&runtime, main);
+        // A name lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        output
+    }
+}
+
+impl Platform for Os {
+    type Listener = TcpListener;
+    type Stream = TcpStream;
+    type Parked = std::net::TcpStream;
+    type File = fs::File;
+
+    #[inline]
+    fn now(&self) -> Mono {
+        let time = clock_gettime(CLOCK);
+        Mono(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+
+    fn unix_time(&self) -> Duration {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    fn sleep(&self, span: Duration) -> impl Future<Output = ()> + Send + 'static {
+        tokio::time::sleep(span)
+    }
+
+    fn random(&self) -> u64 {
+        getrandom::u64().expect("the system supplies random numbers")
+    }
+
+    async fn listen(&self, on: SocketAddr) -> io::Result<TcpListener> {
+        let socket = if on.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.set_keepalive(true)?;
+        socket.bind(on)?;
+        socket.listen(ACCEPT_BACKLOG)
+    }
+
+    async fn accept(&self, listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
+        let (stream, from) = listener.accept().await?;
+        stream.set_nodelay(true)?;
+        Ok((stream, from))
+    }
+
+    async fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
+        Ok(tokio::net::lookup_host((host, 0)).await?.map(|found| found.ip()).collect())
+    }
+
+    async fn connect(&self, to: SocketAddr) -> io::Result<TcpStream> {
+        let stream = TcpStream::connect(to).await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+
+    fn park(&self, stream: TcpStream) -> io::Result<Self::Parked> {
+        stream.into_std()
+    }
+
+    fn unpark(&self, parked: Self::Parked) -> io::Result<TcpStream> {
+        TcpStream::from_std(parked)
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + 'static) -> JoinHandle<()> {
+        tokio::task::spawn_local(task)
+    }
+
+    fn spawn_thread<F>(&self, name: &str, main: impl FnOnce() -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + 'static,
+    {
+        let thread = std::thread::Builder::new().name(name.to_owned());
+        thread.spawn(|| Self::block_on(async { main().await })).expect("the system can start a thread");
+    }
+
+    fn open(&self, path: &Path) -> io::Result<fs::File> {
+        let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+        fs::create_dir_all(directory)?;
+        let file = fs::File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        file.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => io::Error::new(
+                io::ErrorKind::ResourceBusy,
+                "another process is using it; give each its own --dir",
+            ),
+            TryLockError::Error(error) => error,
+        })?;
+        // Syncing the file later does not make its name durable.
+        fs::File::open(directory)?.sync_all()?;
+        Ok(file)
+    }
+}
+
+impl File for fs::File {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.set_len(size)
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(into, offset)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_locked_while_it_is_open() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("new/file");
+        let first = Os.open(&path).unwrap();
+        assert_eq!(Os.open(&path).unwrap_err().kind(), io::ErrorKind::ResourceBusy);
+        drop(first);
+        Os.open(&path).unwrap();
+    }
+}

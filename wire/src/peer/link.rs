@@ -1,0 +1,188 @@
+//! A connection that carries peer messages.
+//!
+//! The dialling side opens with [`MAGIC`], the protocol version (2 bytes) and a [`Hello`]; the other
+//! side answers with a [`Verdict`]. Each message is a 4-byte length and that many bytes of
+//! [`codec`]. Numbers are little-endian. A link has no timeouts of its own once it is open.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+
+use super::{Hello, Verdict, codec};
+use crate::address::Address;
+use crate::io::{Dialer, Platform};
+
+/// No RESP request starts with its first byte, which is how a port tells peers from clients.
+pub const MAGIC: [u8; 4] = *b"\xf5SWL";
+pub const PROTOCOL_VERSION: u16 = 1;
+
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(1);
+const MIN_READ_BYTES: usize = 4 << 10;
+const MAX_READ_BYTES: usize = 1 << 20;
+
+pub struct Link<S> {
+    pub reader: LinkReader<S>,
+    pub writer: LinkWriter<S>,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
+    /// `already_read` is what was taken from the stream before it was known to be a peer's.
+    pub fn new(stream: S, already_read: &[u8]) -> Self {
+        let (reading, writing) = tokio::io::split(stream);
+        Self {
+            reader: LinkReader { stream: reading, buffer: already_read.into() },
+            writer: LinkWriter { stream: writing, buffer: Vec::new() },
+        }
+    }
+
+    /// Connects and shakes hands. A refusal is a `PermissionDenied` error with the peer's reason.
+    pub async fn dial<P>(dialer: &Dialer<P>, to: &Address, hello: &Hello) -> io::Result<Self>
+    where
+        P: Platform<Stream = S>,
+    {
+        let mut link = Self::new(dialer.connect(to).await?, &[]);
+        link.writer.buffer.extend(MAGIC.into_iter().chain(PROTOCOL_VERSION.to_le_bytes()));
+        let handshake = async {
+            link.send(hello).await?;
+            link.receive::<Verdict>().await
+        };
+        let verdict = dialer.platform().timeout(HANDSHAKE_LIMIT, handshake).await??;
+        verdict.map_err(|reason| {
+            io::Error::new(io::ErrorKind::PermissionDenied, reason.escape_debug().to_string())
+        })?;
+        Ok(link)
+    }
+
+    /// Reads the dialling side's opening. The caller goes on to [`Link::admit`] or [`Link::refuse`] it.
+    pub async fn hello(&mut self, platform: &impl Platform) -> io::Result<Hello> {
+        let opening = async {
+            let head = self.reader.receive_bytes(MAGIC.len() + 2).await?;
+            if head[..MAGIC.len()] != MAGIC {
+                return Err(io::Error::new(io::ErrorKind::InvalidData, "not a Seawall peer"));
+            }
+            match (&head[MAGIC.len()..]).get_u16_le() {
+                PROTOCOL_VERSION => self.receive().await,
+                other => Err(self
+                    .refuse(format!("peer protocol {other} met peer protocol {PROTOCOL_VERSION}"))
+                    .await),
+            }
+        };
+        platform.timeout(HANDSHAKE_LIMIT, opening).await?
+    }
+
+    pub async fn admit(&mut self) -> io::Result<()> {
+        self.send(&Verdict::Ok(())).await
+    }
+
+    /// Tells the dialling side why, and returns the same reason as an error.
+    pub async fn refuse(&mut self, reason: String) -> io::Error {
+        let _ = self.send(&Verdict::Err(reason.clone())).await;
+        io::Error::new(io::ErrorKind::PermissionDenied, reason)
+    }
+
+    pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.writer.send(message).await
+    }
+
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        self.reader.receive().await
+    }
+
+    /// The stream and the bytes read ahead, for moving a link to another thread.
+    pub fn into_parts(self) -> (S, Bytes) {
+        (self.reader.stream.unsplit(self.writer.stream), self.reader.buffer.freeze())
+    }
+}
+
+pub struct LinkReader<S> {
+    stream: ReadHalf<S>,
+    buffer: BytesMut,
+}
+
+impl<S: AsyncRead> LinkReader<S> {
+    /// Nothing is lost if the future is dropped.
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        self.fill(4).await?;
+        let len = (&self.buffer[..]).get_u32_le() as usize;
+        if len > codec::MAX_MESSAGE_BYTES {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "a peer message is over the size limit"));
+        }
+        self.fill(4 + len).await?;
+        let message = codec::decode(&self.buffer[4..4 + len]);
+        self.buffer.advance(4 + len);
+        message
+    }
+
+    /// Reads bytes that follow a message as they are.
+    pub async fn receive_bytes(&mut self, len: usize) -> io::Result<Bytes> {
+        self.fill(len).await?;
+        Ok(self.buffer.split_to(len).freeze())
+    }
+
+    /// Whether more has arrived than has been received.
+    pub fn has_more(&self) -> bool {
+        !self.buffer.is_empty()
+    }
+
+    async fn fill(&mut self, len: usize) -> io::Result<()> {
+        while let Some(missing @ 1..) = len.checked_sub(self.buffer.len()) {
+            if self.buffer.capacity() - self.buffer.len() < missing.min(MAX_READ_BYTES) {
+                self.buffer.reserve(missing.clamp(MIN_READ_BYTES, MAX_READ_BYTES));
+            }
+            if self.stream.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer closed the link"));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub struct LinkWriter<S> {
+    stream: WriteHalf<S>,
+    buffer: Vec<u8>,
+}
+
+impl<S: AsyncWrite> LinkWriter<S> {
+    /// Dropping the future may leave half a message on the link, so drop the link with it.
+    pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.send_with_bytes(message, &[][..]).await
+    }
+
+    /// Sends a message and then `bytes` as they are.
+    pub async fn send_with_bytes(&mut self, message: &impl Serialize, bytes: impl Buf) -> io::Result<()> {
+        let start = self.buffer.len();
+        self.buffer.extend([0; 4]);
+        codec::encode_into(message, &mut self.buffer);
+        let len = (self.buffer.len() - start - 4) as u32;
+        self.buffer[start..start + 4].copy_from_slice(&len.to_le_bytes());
+        let sent = self.stream.write_all_buf(&mut Buf::chain(&self.buffer[..], bytes)).await;
+        self.buffer.clear();
+        sent
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::io::Os;
+
+    #[tokio::test]
+    async fn another_protocol_version_is_told_both_versions() {
+        let (near, far) = tokio::io::duplex(256);
+        let error = Link::new(near, b"\xf5SWL\x09\x00").hello(&Os).await.unwrap_err();
+        let verdict: Verdict = Link::new(far, &[]).receive().await.unwrap();
+        assert_eq!(verdict, Err("peer protocol 9 met peer protocol 1".into()));
+        assert_eq!(error.kind(), io::ErrorKind::PermissionDenied);
+    }
+
+    #[tokio::test]
+    async fn an_oversized_message_is_refused_before_its_bytes_arrive() {
+        let (near, _far) = tokio::io::duplex(256);
+        let error = Link::new(near, &[0xff; 4]).receive::<u8>().await.unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::InvalidData);
+    }
+}

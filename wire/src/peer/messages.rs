@@ -1,0 +1,115 @@
+//! The messages that more than one role understands. Those between two nodes, or between two
+//! sentinels, live with that role.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::address::{Address, Name};
+use crate::time::Mono;
+use crate::topology::{ClusterId, Epoch, Incarnation, Position, ShardId, Topology};
+
+/// The first message on every link.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hello {
+    /// `None` until the dialling side has learnt it. Another cluster's process is refused.
+    pub cluster: Option<ClusterId>,
+    pub purpose: Purpose,
+}
+
+/// The answer to a [`Hello`], with the reason if it is no.
+pub type Verdict = Result<(), String>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// Node to sentinel: each [`FromSentinel`] is answered with a [`ToSentinel`].
+    Member,
+    /// Router to sentinel: the same, without probes.
+    Watcher,
+    /// Command line to sentinel.
+    Admin,
+    /// Sentinel to sentinel.
+    Sentinel,
+    /// Replica to primary, for promises.
+    Lease(Pairing),
+    /// Replica to primary, for the log.
+    Log(Pairing),
+}
+
+/// Who a link between two nodes is meant to join.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Pairing {
+    pub epoch: Epoch,
+    pub primary: Incarnation,
+    pub replica: Incarnation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FromSentinel {
+    /// Sent by every sentinel when the link opens and after each change, before any later probe.
+    Topology(Arc<Topology>),
+    /// Sent by the leader each tick.
+    Probe(Probe),
+    Alive,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Probe {
+    /// The leader's clock. Its echo shows how old a report can be at most.
+    pub nonce: Mono,
+    /// The shards whose primary an operator has asked to step down, each with that primary's epoch.
+    pub hand_overs: Vec<(ShardId, Epoch)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ToSentinel {
+    /// How a process answers probes until it finds itself in the topology.
+    Register(Registration),
+    Report(Report),
+    Alive,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Registration {
+    pub name: Name,
+    pub boot: u64,
+    /// The name's incarnation as this process saw it, so that a dead process's late registration
+    /// cannot supersede a live one.
+    pub replaces: Option<Incarnation>,
+    pub address: Address,
+    pub zone: Option<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Report {
+    pub nonce: Mono,
+    pub from: Incarnation,
+    pub topology_version: u64,
+    /// The version of the node's own shard in that topology; 0 for a spare.
+    pub shard_version: u64,
+    /// `None` while the node's copy is incomplete.
+    pub position: Option<Position>,
+    pub stance: Stance,
+    /// Acts on `shard_version`, and is repeated until that version has passed.
+    pub proposal: Option<Proposal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Stance {
+    /// A primary that serves, or is in the course of taking or handing over.
+    Serving,
+    /// An eligible replica that hears from a healthy primary.
+    Trusting,
+    /// An eligible replica that does not, and may be promoted at this shard version.
+    Offering,
+    /// Anyone else: a spare, a replica that is not eligible or has resigned, a stalled primary.
+    Abstaining,
+}
+
+/// What a primary may ask for its own shard.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Proposal {
+    /// The whole new eligible set. The present set makes a no-op, which only raises the version.
+    Eligible(Vec<Incarnation>),
+    HandOver(Incarnation),
+}

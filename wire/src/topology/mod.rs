@@ -1,0 +1,155 @@
+//! The cluster as the sentinels have committed it: its members, and who leads each shard.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::address::{Address, Name};
+use crate::slot::Slot;
+
+/// Indexes [`Topology::shards`].
+pub type ShardId = u16;
+
+/// Counts a shard's primaries, from 1.
+pub type Epoch = u64;
+
+/// One process start of a node. Unique in the cluster, and higher for a later start.
+pub type Incarnation = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ClusterId(pub u64);
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// A point in a shard's log: the number of a frame, and the epoch that wrote it. The default is
+/// the start of every log, where the shard is empty.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Position {
+    pub epoch: Epoch,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Settings {
+    pub shards: u16,
+    pub replicas: u16,
+    /// T: how long a promise lasts, and how long a primary may be silent.
+    pub failover_timeout: Duration,
+}
+
+impl Settings {
+    /// How many ticks make up the failover timeout.
+    pub const TICKS_PER_TIMEOUT: u32 = 10;
+
+    /// The interval of probes, lease requests and empty log frames.
+    pub fn tick(&self) -> Duration {
+        self.failover_timeout / Self::TICKS_PER_TIMEOUT
+    }
+
+    /// How many nodes the shards need between them.
+    pub fn nodes(&self) -> usize {
+        usize::from(self.shards) * (1 + usize::from(self.replicas))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Member {
+    /// Tells names apart in node ids: the name's first incarnation.
+    pub serial: u64,
+    pub incarnation: Incarnation,
+    /// The random number by which a process knows that this incarnation is its own.
+    pub boot: u64,
+    pub address: Address,
+    pub zone: Option<Name>,
+    /// `None` for a spare.
+    pub shard: Option<ShardId>,
+}
+
+/// A process that was given a role. It keeps its place after it has died, until a change says otherwise.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Process {
+    pub name: Name,
+    pub incarnation: Incarnation,
+}
+
+/// How a shard's primary came to lead it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Succession {
+    Formation,
+    Promotion,
+    /// The old primary stopped serving first, so its successor need not wait out its promise.
+    HandOver,
+    /// Every current copy was lost. The primary's own may lack invalidations.
+    Restart,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shard {
+    pub slots: Vec<RangeInclusive<Slot>>,
+    /// Rises with every change to the shard. A change names the version that it acted on.
+    pub version: u64,
+    pub epoch: Epoch,
+    pub succession: Succession,
+    pub primary: Process,
+    /// The replicas that hold every confirmed write, and so may be promoted. Sorted.
+    pub eligible: Vec<Process>,
+    pub restarts: u64,
+}
+
+impl Shard {
+    pub fn is_eligible(&self, incarnation: Incarnation) -> bool {
+        self.eligible.iter().any(|replica| replica.incarnation == incarnation)
+    }
+
+    /// The primary, then the eligible replicas.
+    pub fn copies(&self) -> impl Iterator<Item = &Process> {
+        std::iter::once(&self.primary).chain(&self.eligible)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Topology {
+    pub cluster: ClusterId,
+    /// Rises with every committed change, so the highest seen from any sentinel is the newest.
+    pub version: u64,
+    pub settings: Settings,
+    pub members: BTreeMap<Name, Member>,
+    /// Empty until enough nodes have joined. From then on the shards cover every slot.
+    pub shards: Vec<Shard>,
+}
+
+impl Topology {
+    pub fn new(cluster: ClusterId, settings: Settings) -> Self {
+        Self { cluster, version: 1, settings, members: BTreeMap::new(), shards: Vec::new() }
+    }
+
+    pub fn shard(&self, id: ShardId) -> Option<&Shard> {
+        self.shards.get(usize::from(id))
+    }
+
+    pub fn shards(&self) -> impl Iterator<Item = (ShardId, &Shard)> {
+        (0..).zip(&self.shards)
+    }
+
+    /// The nodes assigned to a shard, eligible or not.
+    pub fn members_of(&self, shard: ShardId) -> impl Iterator<Item = (&Name, &Member)> {
+        self.members.iter().filter(move |(_, member)| member.shard == Some(shard))
+    }
+
+    /// The member that `process` is, unless it has been superseded or abandoned.
+    pub fn current(&self, process: &Process) -> Option<&Member> {
+        self.members.get(&process.name).filter(|member| member.incarnation == process.incarnation)
+    }
+
+    /// The 40-character id that clients know a node by. It outlives restarts.
+    pub fn node_id(&self, member: &Member) -> String {
+        format!("{:08x}{:016x}{}", member.serial as u32, member.serial, self.cluster)
+    }
+}
