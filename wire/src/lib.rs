@@ -2,11 +2,20 @@
 //! and the I/O seam.
 
 pub mod address;
+pub mod answers;
+pub mod command;
+pub mod error;
+pub mod glob;
 pub mod io;
+pub mod output;
 pub mod peer;
+pub mod resp;
 pub mod slot;
 pub mod time;
 pub mod topology;
 
-/// Seawall's own version, as opposed to the Redis version that it reports to clients.
+/// Seawall's own version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The version that clients are told, because they choose features by it.
+pub const REDIS_VERSION: &str = "7.4.0";

@@ -1,0 +1,82 @@
+//! The formats of `INFO` and `CONFIG GET`, and the fields that every role has.
+
+use std::fmt::{Display, Write};
+use std::time::Duration;
+
+use super::Mode;
+use crate::resp::{Args, Reply};
+use crate::{REDIS_VERSION, VERSION, glob};
+
+/// Builds the sections of `INFO` that a request asks for.
+pub struct Info<'a> {
+    asked: Args<'a>,
+    text: String,
+}
+
+impl<'a> Info<'a> {
+    pub fn new(request: Args<'a>) -> Self {
+        Self { asked: request.from(1), text: String::new() }
+    }
+
+    /// Starts a section and returns true, if it was asked for.
+    pub fn section(&mut self, title: &str) -> bool {
+        let by_default = self.asked.is_empty() || self.asks_for("default");
+        let wanted = ["all", "everything", title].iter().any(|name| self.asks_for(name))
+            || by_default && title != "Commandstats";
+        if wanted {
+            let gap = if self.text.is_empty() { "" } else { "\r\n" };
+            let _ = write!(self.text, "{gap}# {title}\r\n");
+        }
+        wanted
+    }
+
+    pub fn field(&mut self, name: impl Display, value: impl Display) -> &mut Self {
+        let _ = write!(self.text, "{name}:{value}\r\n");
+        self
+    }
+
+    /// The fields that open the Server section. `boot` is a random number drawn at the start.
+    pub fn identity(&mut self, mode: Mode, port: u16, boot: u64, uptime: Duration) -> &mut Self {
+        self.field("redis_version", REDIS_VERSION)
+            .field("seawall_version", VERSION)
+            .field("redis_mode", mode.as_str())
+            .field("os", std::env::consts::OS)
+            .field("arch_bits", usize::BITS)
+            .field("process_id", std::process::id())
+            .field("run_id", format_args!("{boot:040x}"))
+            .field("tcp_port", port)
+            .field("uptime_in_seconds", uptime.as_secs())
+            .field("uptime_in_days", uptime.as_secs() / 86_400)
+    }
+
+    pub fn finish(self, reply: &mut Reply) {
+        reply.verbatim(self.text);
+    }
+
+    fn asks_for(&self, name: &str) -> bool {
+        (0..self.asked.len()).any(|index| self.asked.is(index, name))
+    }
+}
+
+/// The settings that clients ask for and that are the same on every role.
+const FIXED_SETTINGS: &[(&str, &str)] = &[
+    ("appendonly", "no"),
+    ("databases", "1"),
+    ("maxmemory", "0"),
+    ("maxmemory-policy", "noeviction"),
+    ("notify-keyspace-events", ""),
+    ("proto-max-bulk-len", "536870912"),
+    ("replica-read-only", "yes"),
+    ("save", ""),
+    ("slave-read-only", "yes"),
+    ("timeout", "0"),
+];
+
+/// Answers `CONFIG GET pattern...` from the fixed settings and the role's `own`.
+pub fn config_get(request: Args<'_>, own: &[(&str, &str)], reply: &mut Reply) {
+    let patterns: Vec<_> = request.from(2).iter().map(<[u8]>::to_ascii_lowercase).collect();
+    let is_wanted = |name: &str| patterns.iter().any(|pattern| glob::matches(pattern, name.as_bytes()));
+    let found: Vec<_> = FIXED_SETTINGS.iter().chain(own).filter(|(name, _)| is_wanted(name)).collect();
+    reply.map(found.len());
+    found.into_iter().for_each(|(name, value)| reply.field(name).bulk(value));
+}

@@ -1,0 +1,199 @@
+//! A client's connection settings, and the commands that need nothing else.
+
+use std::time::Duration;
+
+use super::describe;
+use crate::REDIS_VERSION;
+use crate::command::table::SessionCommand;
+use crate::error::CommandError;
+use crate::resp::{Args, Protocol, Reply, parse_int};
+
+const MAX_LABEL_BYTES: usize = 1024;
+
+/// How a port presents itself to clients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Standalone,
+    Cluster,
+}
+
+impl Mode {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Standalone => "standalone",
+            Self::Cluster => "cluster",
+        }
+    }
+}
+
+/// What a session needs to know of the server that it is connected to.
+#[derive(Clone, Copy, Debug)]
+pub struct Server {
+    pub mode: Mode,
+    pub is_replica: bool,
+    pub unix_time: Duration,
+}
+
+#[derive(Debug, Default)]
+pub struct Session {
+    pub id: u64,
+    pub name: String,
+    pub library_name: String,
+    pub library_version: String,
+    /// The client accepts reads from a replica.
+    pub read_only: bool,
+    /// The connection is to close once its replies are sent.
+    pub quitting: bool,
+}
+
+impl Session {
+    pub fn new(id: u64) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    pub fn execute(
+        &mut self,
+        command: SessionCommand,
+        args: Args<'_>,
+        server: Server,
+        reply: &mut Reply,
+    ) -> Result<(), CommandError> {
+        use SessionCommand as C;
+        match command {
+            C::Ping => match args.len() {
+                1 => reply.status("PONG"),
+                2 => reply.bulk(&args[1]),
+                _ => return Err(CommandError::arity("ping")),
+            },
+            C::Echo => reply.bulk(&args[1]),
+            C::Hello => self.hello(args, server, reply)?,
+            C::Auth => {
+                authenticate(args.from(1))?;
+                reply.ok();
+            }
+            C::Quit => {
+                self.quitting = true;
+                reply.ok();
+            }
+            C::Reset => {
+                (self.name, self.read_only, reply.protocol) = (String::new(), false, Protocol::Resp2);
+                reply.status("RESET");
+            }
+            C::Select => match (args.int(1)?, server.mode) {
+                (0, _) => reply.ok(),
+                (_, Mode::Cluster) => {
+                    return Err(CommandError::new("ERR SELECT is not allowed in cluster mode"));
+                }
+                (_, Mode::Standalone) => return Err(CommandError::new("ERR DB index is out of range")),
+            },
+            C::ReadOnly | C::ReadWrite | C::Asking if server.mode == Mode::Standalone => {
+                return Err(CommandError::CLUSTER_DISABLED);
+            }
+            C::ReadOnly | C::ReadWrite => {
+                self.read_only = command == C::ReadOnly;
+                reply.ok();
+            }
+            C::Asking => reply.ok(),
+            C::Time => {
+                let (seconds, micros) = (server.unix_time.as_secs(), server.unix_time.subsec_micros());
+                reply.bulks([seconds.to_string(), micros.to_string()]);
+            }
+            C::ClientId => reply.int(self.id as i64),
+            C::ClientGetName => reply.bulk_or_null(Some(&self.name).filter(|name| !name.is_empty())),
+            C::ClientSetName => {
+                self.name = label("Client names", &args[2])?;
+                reply.ok();
+            }
+            C::ClientSetInfo => {
+                self.set_info(args)?;
+                reply.ok();
+            }
+            C::Command | C::CommandInfo => describe::info(args.from(2), reply),
+            C::CommandCount => reply.count(describe::top_level().count()),
+            C::CommandDocs => describe::docs(args.from(2), reply),
+            C::CommandList => describe::list(args.from(2), reply)?,
+            C::CommandGetKeys => describe::keys(args.from(2), reply)?,
+            C::Client | C::Config | C::Cluster => unreachable!("their arity asks for a subcommand"),
+            C::ClientHelp | C::CommandHelp | C::ConfigHelp | C::ClusterHelp => {
+                describe::help(&args[0], reply)
+            }
+        }
+        Ok(())
+    }
+
+    fn hello(&mut self, args: Args<'_>, server: Server, reply: &mut Reply) -> Result<(), CommandError> {
+        let protocol = match args.get(1).map(parse_int) {
+            None => reply.protocol,
+            Some(Some(2)) => Protocol::Resp2,
+            Some(Some(3)) => Protocol::Resp3,
+            Some(Some(_)) => return Err(CommandError::new("NOPROTO unsupported protocol version")),
+            Some(None) => {
+                return Err(CommandError::new("ERR Protocol version is not an integer or out of range"));
+            }
+        };
+        let (mut options, mut name) = (args.from(2), None);
+        while !options.is_empty() {
+            if options.is(0, "auth") && options.len() >= 3 {
+                check_user(&options[1])?;
+                options = options.from(3);
+            } else if options.is(0, "setname") && options.len() >= 2 {
+                name = Some(label("Client names", &options[1])?);
+                options = options.from(2);
+            } else {
+                return Err(CommandError::quoting("ERR Syntax error in HELLO option '", &options[0], "'"));
+            }
+        }
+        if let Some(name) = name {
+            self.name = name;
+        }
+        reply.protocol = protocol;
+        reply.map(7);
+        reply.field("server").bulk("redis");
+        reply.field("version").bulk(REDIS_VERSION);
+        reply.field("proto").int(protocol as i64);
+        reply.field("id").int(self.id as i64);
+        reply.field("mode").bulk(server.mode.as_str());
+        reply.field("role").bulk(if server.is_replica { "replica" } else { "master" });
+        reply.field("modules").array(0);
+        Ok(())
+    }
+
+    fn set_info(&mut self, args: Args<'_>) -> Result<(), CommandError> {
+        let field = if args.is(2, "lib-name") {
+            &mut self.library_name
+        } else if args.is(2, "lib-ver") {
+            &mut self.library_version
+        } else {
+            return Err(CommandError::quoting("ERR Unrecognized option '", &args[2], "'"));
+        };
+        *field = label(&String::from_utf8_lossy(&args[2]), &args[3])?;
+        Ok(())
+    }
+}
+
+/// Answers as a Redis without passwords does.
+fn authenticate(credentials: Args<'_>) -> Result<(), CommandError> {
+    match credentials.len() {
+        1 => Err(CommandError::new(
+            "ERR AUTH <password> called without any password configured for the default user. \
+             Are you sure your configuration is correct?",
+        )),
+        2 => check_user(&credentials[0]),
+        _ => Err(CommandError::SYNTAX),
+    }
+}
+
+fn check_user(user: &[u8]) -> Result<(), CommandError> {
+    let unknown = CommandError::new("WRONGPASS invalid username-password pair or user is disabled.");
+    if user == b"default" { Ok(()) } else { Err(unknown) }
+}
+
+fn label(what: &str, text: &[u8]) -> Result<String, CommandError> {
+    if !text.iter().all(u8::is_ascii_graphic) {
+        return Err(format!("ERR {what} cannot contain spaces, newlines or special characters.").into());
+    }
+    if text.len() > MAX_LABEL_BYTES {
+        return Err(format!("ERR {what} cannot be longer than {MAX_LABEL_BYTES} bytes.").into());
+    }
+    Ok(String::from_utf8_lossy(text).into_owned())
+}

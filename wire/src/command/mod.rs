@@ -1,0 +1,226 @@
+//! The command table: each command's arity, keys, flags and category, declared once.
+//!
+//! Rows stand in [`table`], a file for each family. Whoever executes a family matches on its enum
+//! without a wildcard, so a row without a handler does not compile.
+
+mod keys;
+pub mod table;
+
+use std::sync::LazyLock;
+
+pub use keys::{Find, KeySpec};
+pub use table::{Command, DataCommand};
+
+use crate::error::CommandError;
+use crate::resp::Args;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Flags: u32 {
+        const WRITE = 1;
+        const READONLY = 1 << 1;
+        const DENYOOM = 1 << 2;
+        const ADMIN = 1 << 3;
+        const PUBSUB = 1 << 4;
+        const NOSCRIPT = 1 << 5;
+        const BLOCKING = 1 << 6;
+        const LOADING = 1 << 7;
+        const STALE = 1 << 8;
+        const FAST = 1 << 9;
+        const NO_AUTH = 1 << 10;
+        const ALLOW_BUSY = 1 << 11;
+        /// In the ACL category `@dangerous`, as every `ADMIN` command also is.
+        const DANGEROUS = 1 << 16;
+        /// The reply waits until every eligible replica has the log. A command that is confirmed in
+        /// only some forms, such as `SET NX`, asks for it as it runs.
+        const CONFIRMED = 1 << 17;
+    }
+}
+
+impl Flags {
+    /// The flags that `COMMAND` shows.
+    pub const REDIS: Self = Self::from_bits_truncate(0xffff);
+}
+
+/// How a command that concerns several shards is sent to them, and how their replies combine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fanout {
+    /// One node answers. Its keys must share a slot.
+    None,
+    /// The keys may be split by slot.
+    Keys(Merge),
+    /// Every shard's primary gets it.
+    Shards(Merge),
+    /// It walks the shards with a cursor.
+    Cursor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// Arrays are joined, in the order of the keys if there are any.
+    Join,
+    Sum,
+    Min,
+    AllOk,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    /// The row's index in [`all`].
+    pub id: usize,
+    pub command: Command,
+    /// In lower case; a subcommand is `container|name`.
+    pub name: &'static str,
+    /// The number of words, or if negative the least number.
+    pub arity: i32,
+    pub keys: &'static [KeySpec],
+    pub flags: Flags,
+    /// The ACL category beside those that follow from the flags, or `""`.
+    pub category: &'static str,
+    pub fanout: Fanout,
+}
+
+impl Spec {
+    #[inline]
+    pub fn is(&self, flags: Flags) -> bool {
+        self.flags.intersects(flags)
+    }
+
+    /// Calls `found` with the index of each word that is a key. The arity has been checked.
+    #[inline]
+    pub fn for_each_key(&self, args: Args<'_>, mut found: impl FnMut(usize)) {
+        for spec in self.keys {
+            spec.find.positions(args).for_each(&mut found);
+        }
+    }
+
+    pub fn is_subcommand(&self) -> bool {
+        self.name.contains('|')
+    }
+
+    pub fn subcommands(&self) -> impl Iterator<Item = &'static Spec> + Clone + use<> {
+        let name = self.name;
+        all()
+            .iter()
+            .filter(move |spec| spec.name.split_once('|').is_some_and(|(container, _)| container == name))
+    }
+
+    #[inline]
+    fn accepts(&self, words: usize) -> bool {
+        let needed = self.arity.unsigned_abs() as usize;
+        words == needed || (self.arity < 0 && words > needed)
+    }
+}
+
+const INDEX_SLOTS: usize = 2048;
+const MAX_NAME_BYTES: usize = 64;
+
+struct Table {
+    specs: Vec<Spec>,
+    /// Open addressing by [`hash`]: a row, and whether it has subcommands.
+    index: [Option<(u16, bool)>; INDEX_SLOTS],
+}
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    let specs: Vec<Spec> = table::rows().enumerate().map(|(id, spec)| Spec { id, ..*spec }).collect();
+    let mut index = [None; INDEX_SLOTS];
+    for spec in &specs {
+        let prefix = format!("{}|", spec.name);
+        let is_container = specs.iter().any(|other| other.name.starts_with(&prefix));
+        let free = probes(spec.name.as_bytes()).find(|&slot| index[slot].is_none());
+        index[free.expect("the index has room")] = Some((spec.id as u16, is_container));
+    }
+    Table { specs, index }
+});
+
+#[inline]
+fn hash(name: &[u8]) -> usize {
+    name.iter()
+        .take(MAX_NAME_BYTES)
+        .fold(0, |hash: usize, byte| hash.wrapping_mul(33) ^ usize::from(byte | 0x20))
+}
+
+#[inline]
+fn probes(name: &[u8]) -> impl Iterator<Item = usize> {
+    let first = hash(name) % INDEX_SLOTS;
+    (first..first + INDEX_SLOTS).map(|slot| slot % INDEX_SLOTS)
+}
+
+#[inline]
+fn find(name: &[u8]) -> Option<(&'static Spec, bool)> {
+    let table = &*TABLE;
+    probes(name)
+        .map_while(|slot| table.index[slot])
+        .map(|(id, is_container)| (&table.specs[usize::from(id)], is_container))
+        .find(|(spec, _)| name.eq_ignore_ascii_case(spec.name.as_bytes()))
+}
+
+pub fn all() -> &'static [Spec] {
+    &TABLE.specs
+}
+
+/// Finds `get` or `client|id` in any letter case.
+pub fn by_name(name: &[u8]) -> Option<&'static Spec> {
+    find(name).map(|(spec, _)| spec)
+}
+
+/// The row that a request asks for, with its arity checked.
+#[inline]
+pub fn resolve(args: Args<'_>) -> Result<&'static Spec, CommandError> {
+    let spec = match find(&args[0]) {
+        Some((container, true)) if args.len() > 1 => subcommand(container, &args[1])?,
+        Some((spec, _)) if !args[0].contains(&b'|') => spec,
+        _ => return Err(CommandError::unknown_command(args)),
+    };
+    if spec.accepts(args.len()) { Ok(spec) } else { Err(CommandError::arity(spec.name)) }
+}
+
+fn subcommand(container: &Spec, name: &[u8]) -> Result<&'static Spec, CommandError> {
+    by_name(&[container.name.as_bytes(), b"|", &name[..name.len().min(MAX_NAME_BYTES)]].concat()).ok_or_else(
+        || {
+            let advice = format!("'. Try {} HELP.", container.name.to_uppercase());
+            CommandError::quoting("ERR unknown subcommand '", name, &advice)
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resp::OwnedArgs;
+
+    fn resolved(line: &str) -> String {
+        let request: OwnedArgs = line.split(' ').collect();
+        match resolve(request.args()) {
+            Ok(spec) => {
+                let mut keys = Vec::new();
+                spec.for_each_key(request.args(), |index| keys.push(index));
+                format!("{} {keys:?}", spec.name)
+            }
+            Err(error) => String::from_utf8_lossy(error.as_bytes()).into_owned(),
+        }
+    }
+
+    #[test]
+    fn every_row_is_found_by_its_own_name() {
+        for spec in all() {
+            assert_eq!(by_name(spec.name.to_uppercase().as_bytes()).unwrap().id, spec.id, "{}", spec.name);
+        }
+    }
+
+    #[test]
+    fn a_request_finds_its_row_and_keys_or_gets_redis_error() {
+        assert_eq!(resolved("gEt k"), "get [1]");
+        assert_eq!(resolved("MSET a 1 b 2"), "mset [1, 3]");
+        assert_eq!(resolved("CLUSTER Slots"), "cluster|slots []");
+        assert_eq!(resolved("COMMAND"), "command []");
+        assert_eq!(resolved("GET"), "ERR wrong number of arguments for 'get' command");
+        assert_eq!(resolved("CLIENT"), "ERR wrong number of arguments for 'client' command");
+        assert_eq!(resolved("CLIENT ID 1"), "ERR wrong number of arguments for 'client|id' command");
+        assert_eq!(resolved("CLIENT fly"), "ERR unknown subcommand 'fly'. Try CLIENT HELP.");
+        assert_eq!(
+            resolved("client|id x"),
+            "ERR unknown command 'client|id', with args beginning with: 'x' "
+        );
+    }
+}

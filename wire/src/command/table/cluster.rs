@@ -1,0 +1,12 @@
+commands! {
+    ClusterCommand => |member| Command::Cluster(member);
+
+    Slots           "cluster|slots"            2  []  [LOADING STALE]  "";
+    Shards          "cluster|shards"           2  []  [LOADING STALE]  "";
+    Nodes           "cluster|nodes"            2  []  [LOADING STALE]  "";
+    Info            "cluster|info"             2  []  [LOADING STALE]  "";
+    KeySlot         "cluster|keyslot"          3  []  [LOADING STALE]  "";
+    MyId            "cluster|myid"             2  []  [LOADING STALE]  "";
+    CountKeysInSlot "cluster|countkeysinslot"  3  []  [STALE]          "";
+    GetKeysInSlot   "cluster|getkeysinslot"    4  []  [STALE]          "";
+}

@@ -1,0 +1,26 @@
+commands! {
+    StringCommand => |member| Command::Data(DataCommand::String(member));
+
+    Get         "get"          2  [one(1, "RO access")]             [READONLY FAST]                 "string";
+    MGet        "mget"        -2  [rest(1, "RO access")]            [READONLY FAST]                 "string" Keys(Join);
+    GetRange    "getrange"     4  [one(1, "RO access")]             [READONLY]                      "string";
+    Substr      "substr"       4  [one(1, "RO access")]             [READONLY]                      "string";
+    StrLen      "strlen"       2  [one(1, "RO")]                    [READONLY FAST]                 "string";
+    Lcs         "lcs"         -3  [span(1, 2, 1, "RO access")]      [READONLY]                      "string";
+    Set         "set"         -3  [one(1, "RW access update variable_flags")] [WRITE DENYOOM]       "string";
+    SetNx       "setnx"        3  [one(1, "OW insert")]             [WRITE DENYOOM FAST CONFIRMED]  "string";
+    SetEx       "setex"        4  [one(1, "OW update")]             [WRITE DENYOOM]                 "string";
+    PSetEx      "psetex"       4  [one(1, "OW update")]             [WRITE DENYOOM]                 "string";
+    MSet        "mset"        -3  [span(1, -1, 2, "OW update")]     [WRITE DENYOOM]                 "string" Keys(AllOk);
+    MSetNx      "msetnx"      -3  [span(1, -1, 2, "OW insert")]     [WRITE DENYOOM CONFIRMED]       "string";
+    GetSet      "getset"       3  [one(1, "RW access update")]      [WRITE DENYOOM FAST]            "string";
+    GetDel      "getdel"       2  [one(1, "RW access delete")]      [WRITE FAST CONFIRMED]          "string";
+    GetEx       "getex"       -2  [one(1, "RW access update")]      [WRITE FAST]                    "string";
+    Append      "append"       3  [one(1, "RW insert")]             [WRITE DENYOOM FAST]            "string";
+    SetRange    "setrange"     4  [one(1, "RW update")]             [WRITE DENYOOM]                 "string";
+    Incr        "incr"         2  [one(1, "RW access update")]      [WRITE DENYOOM FAST]            "string";
+    Decr        "decr"         2  [one(1, "RW access update")]      [WRITE DENYOOM FAST]            "string";
+    IncrBy      "incrby"       3  [one(1, "RW access update")]      [WRITE DENYOOM FAST]            "string";
+    DecrBy      "decrby"       3  [one(1, "RW access update")]      [WRITE DENYOOM FAST]            "string";
+    IncrByFloat "incrbyfloat"  3  [one(1, "RW access update")]      [WRITE DENYOOM FAST]            "string";
+}

@@ -1,0 +1,10 @@
+//! Redis's client protocol, versions 2 and 3.
+
+mod args;
+mod inline;
+mod reply;
+mod request;
+
+pub use args::{Args, OwnedArgs, parse_int};
+pub use reply::{Protocol, Reply};
+pub use request::{MAX_BULK_BYTES, ProtocolError, Requests};

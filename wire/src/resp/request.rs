@@ -1,0 +1,291 @@
+//! A connection's input, parsed into batches of requests.
+//!
+//! Parsing allocates nothing per request, and looks at each byte once however the bytes are cut
+//! into reads. Memory follows the bytes that have arrived, never a length that they declare.
+
+use super::args::{Args, Span, parse_int};
+use super::inline;
+use crate::error::CommandError;
+
+pub const MAX_BULK_BYTES: usize = 512 << 20;
+const MAX_REQUEST_BYTES: usize = 1 << 30;
+/// For an inline command, and for a line that declares a length.
+const MAX_LINE_BYTES: usize = 64 << 10;
+
+const MIN_BUFFER_BYTES: usize = 2 << 10;
+/// The buffer doubles up to this size while reads fill it, and returns to it after a large request.
+const FULL_BUFFER_BYTES: usize = 128 << 10;
+const MAX_IDLE_SPANS: usize = 4 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("invalid multibulk length")]
+    ArgumentCount,
+    #[error("invalid bulk length")]
+    BulkLength,
+    #[error("expected '$', got '{}'", char::from(*.0))]
+    NotBulk(u8),
+    #[error("too big mbulk count string")]
+    LongCountLine,
+    #[error("too big bulk count string")]
+    LongLengthLine,
+    #[error("too big inline request")]
+    LongInline,
+    #[error("unbalanced quotes in request")]
+    UnbalancedQuotes,
+    #[error("request is larger than 1 GiB")]
+    LongRequest,
+}
+
+impl From<ProtocolError> for CommandError {
+    fn from(error: ProtocolError) -> Self {
+        format!("ERR Protocol error: {error}").into()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Request {
+    words: Span,
+    /// Empty for an inline command, whose bytes have been rewritten.
+    raw: Span,
+}
+
+/// Read into [`Requests::buffer`], call [`Requests::next_batch`], and serve its requests in order.
+#[derive(Debug, Default)]
+pub struct Requests {
+    bytes: Vec<u8>,
+    spans: Vec<Span>,
+    batch: Vec<Request>,
+    /// Where the request that is being parsed starts, in `bytes` and in `spans`.
+    start: usize,
+    first_span: usize,
+    parsed: usize,
+    words_due: usize,
+    /// The last read filled the buffer, so more is likely waiting.
+    crowded: bool,
+}
+
+impl Requests {
+    /// The buffer to append input to, with spare capacity. It ends the present batch.
+    #[inline]
+    pub fn buffer(&mut self) -> &mut Vec<u8> {
+        self.end_batch();
+        if self.start > 0 {
+            self.discard_served();
+        }
+        let (len, capacity) = (self.bytes.len(), self.bytes.capacity());
+        if capacity - len < MIN_BUFFER_BYTES / 2 || (self.crowded && capacity < FULL_BUFFER_BYTES) {
+            self.bytes.reserve_exact((2 * capacity).max(MIN_BUFFER_BYTES) - len);
+        }
+        self.crowded = false;
+        &mut self.bytes
+    }
+
+    /// Ends the present batch and parses the next, of at most `limit` requests. An empty batch needs
+    /// more input. An error comes only after the requests before it have had their batch.
+    #[inline]
+    pub fn next_batch(&mut self, limit: usize) -> Result<usize, ProtocolError> {
+        self.end_batch();
+        self.crowded |= self.bytes.len() == self.bytes.capacity();
+        while self.batch.len() < limit && self.parsed < self.bytes.len() {
+            match self.parse_request() {
+                Ok(true) => (self.start, self.first_span) = (self.parsed, self.spans.len()),
+                Ok(false) => break,
+                Err(error) if self.batch.is_empty() => return Err(error),
+                Err(_) => break,
+            }
+        }
+        Ok(self.batch.len())
+    }
+
+    /// Request `index` of the present batch. It has at least one word.
+    #[inline]
+    pub fn get(&self, index: usize) -> Args<'_> {
+        Args { bytes: &self.bytes, spans: &self.spans[self.batch[index].words.range()] }
+    }
+
+    /// The request as it arrived, unless it was an inline command.
+    #[inline]
+    pub fn raw(&self, index: usize) -> Option<&[u8]> {
+        Some(&self.bytes[self.batch[index].raw.range()]).filter(|raw| !raw.is_empty())
+    }
+
+    #[inline]
+    fn end_batch(&mut self) {
+        self.batch.clear();
+        if self.first_span > 0 {
+            self.spans.drain(..std::mem::take(&mut self.first_span));
+            self.spans.shrink_to(MAX_IDLE_SPANS);
+        }
+    }
+
+    #[inline]
+    fn discard_served(&mut self) {
+        let served = std::mem::take(&mut self.start);
+        self.bytes.drain(..served);
+        self.parsed -= served;
+        for span in &mut self.spans {
+            *span = Span { start: span.start - served as u32, end: span.end - served as u32 };
+        }
+        if served > 16 * FULL_BUFFER_BYTES || served < FULL_BUFFER_BYTES / 2 {
+            self.bytes.shrink_to(FULL_BUFFER_BYTES);
+        }
+    }
+
+    /// Returns whether a request ended. Stops where the same error would be found again.
+    #[inline]
+    fn parse_request(&mut self) -> Result<bool, ProtocolError> {
+        let bytes = &self.bytes[..];
+        if self.words_due == 0 {
+            if bytes[self.parsed] != b'*' {
+                return self.parse_inline();
+            }
+            let (invalid, long) = (ProtocolError::ArgumentCount, ProtocolError::LongCountLine);
+            let Some((count, next)) = number_line(bytes, self.parsed, invalid, long)? else {
+                return Ok(false);
+            };
+            if count > i64::from(i32::MAX) {
+                return Err(invalid);
+            }
+            self.parsed = next;
+            if count <= 0 {
+                return Ok(true);
+            }
+            self.words_due = count as usize;
+        }
+        while self.words_due > 0 {
+            match bytes.get(self.parsed) {
+                Some(b'$') => {}
+                Some(&other) => return Err(ProtocolError::NotBulk(other)),
+                None => return Ok(false),
+            }
+            let (invalid, long) = (ProtocolError::BulkLength, ProtocolError::LongLengthLine);
+            let Some((len, start)) = number_line(bytes, self.parsed, invalid, long)? else {
+                return Ok(false);
+            };
+            if !(0..=MAX_BULK_BYTES as i64).contains(&len) {
+                return Err(invalid);
+            }
+            let end = start + len as usize;
+            if end - self.start > MAX_REQUEST_BYTES {
+                return Err(ProtocolError::LongRequest);
+            }
+            if bytes.len() < end + 2 {
+                return Ok(false);
+            }
+            self.spans.push(Span::new(start..end));
+            self.parsed = end + 2;
+            self.words_due -= 1;
+        }
+        let words = Span::new(self.first_span..self.spans.len());
+        self.batch.push(Request { words, raw: Span::new(self.start..self.parsed) });
+        Ok(true)
+    }
+
+    fn parse_inline(&mut self) -> Result<bool, ProtocolError> {
+        let (start, end) = (self.start, self.bytes.len().min(self.start + MAX_LINE_BYTES + 1));
+        let Some(len) = memchr::memchr(b'\n', &self.bytes[start..end]) else {
+            return if end - start > MAX_LINE_BYTES { Err(ProtocolError::LongInline) } else { Ok(false) };
+        };
+        let (line, spans) = (&mut self.bytes[start..start + len], &mut self.spans);
+        if inline::split(line, |word| spans.push(Span::new(start + word.start..start + word.end))).is_none() {
+            // The line is half rewritten. Leave it as one that fails in the same way.
+            line.fill(b' ');
+            line[0] = b'"';
+            spans.truncate(self.first_span);
+            return Err(ProtocolError::UnbalancedQuotes);
+        }
+        self.parsed = start + len + 1;
+        if spans.len() > self.first_span {
+            self.batch.push(Request { words: Span::new(self.first_span..spans.len()), raw: Span::new(0..0) });
+        }
+        Ok(true)
+    }
+}
+
+/// The number after the type byte at `at`, and where the next line starts.
+#[inline(always)]
+fn number_line(
+    bytes: &[u8],
+    at: usize,
+    invalid: ProtocolError,
+    long: ProtocolError,
+) -> Result<Option<(i64, usize)>, ProtocolError> {
+    let digit = |byte: u8| i64::from(byte - b'0');
+    match bytes[at + 1..] {
+        [a @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(a), at + 4))),
+        [a @ b'1'..=b'9', b @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(a) * 10 + digit(b), at + 5))),
+        ref rest => match memchr::memchr(b'\r', rest) {
+            Some(len) if len + 1 < rest.len() => {
+                Ok(Some((parse_int(&rest[..len]).ok_or(invalid)?, at + len + 3)))
+            }
+            None if rest.len() >= MAX_LINE_BYTES => Err(long),
+            _ => Ok(None),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each request's words joined by `|`, then the error if there is one.
+    fn parse(input: &[u8], read_size: usize) -> Vec<String> {
+        let (mut requests, mut seen) = (Requests::default(), Vec::new());
+        for read in input.chunks(read_size) {
+            requests.buffer().extend_from_slice(read);
+            loop {
+                match requests.next_batch(2) {
+                    Ok(0) => break,
+                    Ok(count) => seen.extend((0..count).map(|index| {
+                        requests.get(index).iter().collect::<Vec<_>>().join(&b'|').escape_ascii().to_string()
+                    })),
+                    Err(error) => return [seen, vec![error.to_string()]].concat(),
+                }
+            }
+        }
+        seen
+    }
+
+    #[test]
+    fn requests_are_the_same_however_the_input_is_cut() {
+        let long = "v".repeat(3000);
+        let input = format!(
+            "*2\r\n$3\r\nGET\r\n$0\r\n\r\n*0\r\n*-1\r\n\r\nPING\r\n*2\r\n$4\r\nECHO\r\n$3000\r\n{long}\r\n \
+             set \"a\\x41\\n\" 'it\\'s'\n*1\r\n$12\r\nab\r\ncdefghij\r\n"
+        );
+        for read_size in [1, 2, 3, 7, 100, 5000] {
+            let echo = format!("ECHO|{long}");
+            assert_eq!(
+                parse(input.as_bytes(), read_size),
+                ["GET|", "PING", &echo, "set|aA\\n|it\\'s", "ab\\r\\ncdefghij"]
+            );
+        }
+    }
+
+    #[test]
+    fn an_error_follows_the_good_requests_before_it() {
+        for (bad, error) in [
+            ("*x\r\n", "invalid multibulk length"),
+            ("*2147483648\r\n", "invalid multibulk length"),
+            ("*1\r\n+OK\r\n", "expected '$', got '+'"),
+            ("*1\r\n$-1\r\n", "invalid bulk length"),
+            ("*1\r\n$536870913\r\n", "invalid bulk length"),
+            ("get \"a\\\"\r\n", "unbalanced quotes in request"),
+            ("get 'a'b\r\n", "unbalanced quotes in request"),
+            (&"a".repeat(70_000), "too big inline request"),
+            (&format!("*{}", "1".repeat(70_000)), "too big mbulk count string"),
+            (&format!("*1\r\n${}", "1".repeat(70_000)), "too big bulk count string"),
+        ] {
+            assert_eq!(parse(format!("PING\r\n{bad}").as_bytes(), 100_000), ["PING", error]);
+        }
+    }
+
+    #[test]
+    fn a_declared_length_reserves_nothing() {
+        let mut requests = Requests::default();
+        requests.buffer().extend_from_slice(b"*2000000000\r\n$536870912\r\nabc");
+        assert_eq!(requests.next_batch(1), Ok(0));
+        assert!(requests.buffer().capacity() <= 2 * MIN_BUFFER_BYTES && requests.spans.capacity() == 0);
+    }
+}
