@@ -1,5 +1,18 @@
 //! The sentinel: a Raft group that holds the topology, detects failures and places nodes.
+//!
+//! [`change`], [`placement`], [`supervisor`] and the group's plan are state machines without I/O.
+//! The other modules drive them, all on one thread; only the disk has a thread of its own.
 
+pub mod admin;
 pub mod change;
+mod group;
+mod leader;
+mod links;
+mod narrate;
 pub mod placement;
+mod raft;
+mod sentinel;
 pub mod supervisor;
+
+pub use openraft::TokioRuntime;
+pub use sentinel::{Config, Failed, Observer, Sentinel, StartError};

@@ -1,0 +1,96 @@
+//! The sentinel's side of an operator's request.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use openraft::{AsyncRuntime, ReadPolicy};
+use seawall_wire::io::Platform;
+use seawall_wire::peer::Link;
+use seawall_wire::topology::ShardId;
+
+use super::{ANSWER_LIMIT, Answer, Request, Response, SentinelStatus, Status};
+use crate::raft::{Command, Seat, SentinelId};
+use crate::sentinel::Core;
+
+const CONFIRMATION_LIMIT: Duration = Duration::from_millis(500);
+const COMMIT_LIMIT: Duration = Duration::from_secs(2);
+
+impl<P: Platform, R: AsyncRuntime> Core<P, R> {
+    pub(crate) async fn serve_admin(&self, link: &mut Link<P::Stream>) -> io::Result<()> {
+        let request = self.platform.timeout(ANSWER_LIMIT, link.receive()).await??;
+        let answer = match self.carry_out(request).await {
+            Some(Ok(response)) => Answer::Done(response),
+            Some(Err(reason)) => Answer::Refused(reason),
+            None => {
+                let leader = self.with_metrics(|metrics| metrics.current_leader);
+                let card = leader.and_then(|id| self.roster.card_of(id));
+                let (topology, sentinels) = (self.topology(), self.sentinels(None));
+                let status = Status { stale: true, topology, reports: BTreeMap::new(), sentinels };
+                Answer::NotLeader(card.map(|(card, _)| card.announce), status)
+            }
+        };
+        self.platform.timeout(ANSWER_LIMIT, link.send(&answer)).await?
+    }
+
+    /// The group, by name.
+    pub(crate) fn sentinels(&self, leader: Option<SentinelId>) -> Vec<SentinelStatus> {
+        let membership = self.with_metrics(|metrics| metrics.membership_config.clone());
+        let describe = |(&id, seat): (&SentinelId, &Seat)| {
+            let found =
+                if id == self.identity.id { Some((self.card(), true)) } else { self.roster.card_of(id) };
+            SentinelStatus {
+                name: seat.name.clone(),
+                reachable: found.as_ref().is_some_and(|(_, answers)| *answers),
+                address: found.map(|(card, _)| card.announce),
+                votes: membership.voter_ids().any(|voter| voter == id),
+                leads: leader == Some(id),
+            }
+        };
+        let mut sentinels: Vec<_> = membership.nodes().map(describe).collect();
+        sentinels.sort_by(|one, other| one.name.cmp(&other.name));
+        sentinels
+    }
+
+    /// `None` unless a majority confirms that this sentinel leads.
+    async fn carry_out(&self, request: Request) -> Option<Result<Response, String>> {
+        let confirmation = self.raft.ensure_linearizable(ReadPolicy::ReadIndex);
+        self.platform.timeout(CONFIRMATION_LIMIT, confirmation).await.ok()?.ok()?;
+        match request {
+            Request::Status => self.status().map(|status| Ok(Response::Status(status))),
+            Request::HandOver(id) => self.supervise(|supervisor, now, topology| {
+                let epoch = supervisor.request_hand_over(now, topology, id);
+                epoch.map(Response::HandingOver).map_err(|refusal| refusal.to_string())
+            }),
+            Request::Abandon(id) => self.abandon(id).await,
+        }
+    }
+
+    fn status(&self) -> Option<Status> {
+        let reports = self.supervise(|supervisor, now, topology| {
+            let heard = topology.members.iter().filter_map(|(name, member)| {
+                Some((name.clone(), supervisor.heard(now, topology, member.incarnation)?.clone()))
+            });
+            heard.collect()
+        })?;
+        let sentinels = self.sentinels(Some(self.identity.id));
+        Some(Status { stale: false, topology: self.topology(), reports, sentinels })
+    }
+
+    async fn abandon(&self, id: ShardId) -> Option<Result<Response, String>> {
+        let change =
+            match self.supervise(|supervisor, now, topology| supervisor.abandon(now, topology, id))? {
+                Ok(change) => change,
+                Err(refusal) => return Some(Err(refusal.to_string())),
+            };
+        Some(
+            match self.platform.timeout(COMMIT_LIMIT, self.raft.client_write(Command::Change(change))).await {
+                Ok(Ok(written)) if written.data => Ok(Response::Abandoned),
+                Ok(Ok(_)) => {
+                    Err(format!("shard {id} changed meanwhile; see `seawall cluster status` and try again"))
+                }
+                _ => Err("the request has not committed, but still may; see `seawall cluster status`".into()),
+            },
+        )
+    }
+}

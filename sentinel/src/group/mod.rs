@@ -1,0 +1,204 @@
+//! Finds out who is at each `--peers` address, and keeps the Raft group's membership in step.
+
+mod plan;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::io;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use openraft::{AsyncRuntime, ChangeMembers};
+pub use plan::Card;
+use plan::{Obstacle, Standing, Step, plan};
+use seawall_wire::address::Address;
+use seawall_wire::io::Platform;
+use seawall_wire::peer::{Hello, Link, Purpose};
+use seawall_wire::topology::ClusterId;
+use tokio::sync::Notify;
+
+use crate::raft::rpc::Call;
+use crate::raft::{Seat, SentinelId, cluster_of};
+use crate::sentinel::Core;
+
+/// How often a peer is asked for its card: while both sides are voters, and until then.
+const SETTLED_INTERVAL: Duration = Duration::from_secs(1);
+const UNSETTLED_INTERVAL: Duration = Duration::from_millis(50);
+const REDIAL_PAUSE: Duration = Duration::from_millis(100);
+const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+const STEP_LIMIT: Duration = Duration::from_secs(2);
+/// Starting a group takes a moment, so an obstacle is logged only once it has lasted this long.
+const OBSTACLE_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Roster {
+    entries: Vec<Entry>,
+    changed: Notify,
+}
+
+struct Entry {
+    address: Address,
+    /// The latest card from the address, and whether its owner still answers.
+    found: RefCell<Option<(Card, bool)>>,
+}
+
+impl Entry {
+    fn answering(&self) -> Option<Card> {
+        self.found.borrow().clone().and_then(|(card, answers)| answers.then_some(card))
+    }
+}
+
+impl Roster {
+    pub fn new(peers: &[Address]) -> Self {
+        let entries =
+            peers.iter().map(|address| Entry { address: address.clone(), found: RefCell::default() });
+        Self { entries: entries.collect(), changed: Notify::new() }
+    }
+
+    /// Where a sentinel answers, or else where it last did.
+    pub fn address_of(&self, id: SentinelId) -> Option<Address> {
+        self.find(id).map(|(address, ..)| address.clone())
+    }
+
+    /// A sentinel's latest card, and whether it still answers.
+    pub fn card_of(&self, id: SentinelId) -> Option<(Card, bool)> {
+        self.find(id).map(|(_, card, answers)| (card, answers))
+    }
+
+    fn find(&self, id: SentinelId) -> Option<(&Address, Card, bool)> {
+        let found = self.entries.iter().filter_map(|entry| {
+            let (card, answers) = entry.found.borrow().clone()?;
+            (card.id == id).then_some((&entry.address, card, answers))
+        });
+        found.max_by_key(|(.., answers)| *answers)
+    }
+
+    fn survey(&self) -> Vec<(Address, Option<Card>)> {
+        self.entries.iter().map(|entry| (entry.address.clone(), entry.answering())).collect()
+    }
+}
+
+impl<P: Platform, R: AsyncRuntime> Core<P, R> {
+    pub fn card(&self) -> Card {
+        let id = self.identity.id;
+        let (standing, cluster) = self.with_metrics(|metrics| {
+            let membership = metrics.membership_config.membership();
+            let standing = match cluster_of(membership) {
+                None if metrics.current_term == 0 => Standing::Blank,
+                None => Standing::Voted,
+                Some(_) if membership.voter_ids().any(|voter| voter == id) => Standing::Voter,
+                Some(_) if membership.get_node(&id).is_some() => Standing::Learner,
+                Some(_) => Standing::Outside,
+            };
+            (standing, cluster_of(membership))
+        });
+        let sees = self.roster.entries.iter().filter_map(Entry::answering).map(|card| card.id).collect();
+        Card {
+            id,
+            name: self.identity.name.clone(),
+            announce: self.config.announce.clone(),
+            cluster,
+            standing,
+            sees,
+        }
+    }
+
+    pub async fn dial_sentinel(&self, address: &Address) -> io::Result<Link<P::Stream>> {
+        Link::dial(&self.dialer, address, &Hello { cluster: self.cluster(), purpose: Purpose::Sentinel })
+            .await
+    }
+
+    pub async fn keep_group(&self) -> Infallible {
+        let surveys = join_all(self.roster.entries.iter().map(|entry| self.survey(entry)));
+        tokio::join!(biased; surveys, self.follow_plan()).1
+    }
+
+    async fn survey(&self, entry: &Entry) -> Infallible {
+        let mut last_failure = None;
+        loop {
+            let Err(error) = self.collect_cards(entry).await;
+            let answered =
+                entry.found.borrow_mut().as_mut().is_some_and(|(_, answers)| std::mem::take(answers));
+            let is_new = last_failure.replace(error.kind()) != Some(error.kind());
+            if answered || (is_new && error.kind() == io::ErrorKind::PermissionDenied) {
+                tracing::warn!(peer = %entry.address, %error, "no link to a sentinel; retrying");
+                self.roster.changed.notify_one();
+            }
+            self.platform.sleep(REDIAL_PAUSE).await;
+        }
+    }
+
+    async fn collect_cards(&self, entry: &Entry) -> io::Result<Infallible> {
+        let mut link = self.dial_sentinel(&entry.address).await?;
+        loop {
+            let exchange = async {
+                link.send(&Call::<R>::Introduce).await?;
+                link.receive::<Card>().await
+            };
+            let card = self.platform.timeout(ANSWER_LIMIT, exchange).await??;
+            let settled = card.standing == Standing::Voter && self.card().standing == Standing::Voter;
+            let found = Some((card, true));
+            if entry.found.replace(found.clone()) != found {
+                self.roster.changed.notify_one();
+            }
+            // Nothing is due on the link, so reading it only shows at once that it has closed.
+            let interval = if settled { SETTLED_INTERVAL } else { UNSETTLED_INTERVAL };
+            if let Ok(unasked) = self.platform.timeout(interval, link.receive::<Card>()).await {
+                return Err(unasked.err().unwrap_or(io::ErrorKind::InvalidData.into()));
+            }
+        }
+    }
+
+    async fn follow_plan(&self) -> Infallible {
+        let mut blocked: Option<(Obstacle, Option<_>)> = None;
+        loop {
+            let membership = self.with_metrics(|metrics| metrics.membership_config.clone());
+            let card = self.card();
+            let next = plan(&card, self.raft.is_leader(), membership.membership(), &self.roster.survey());
+            self.set_voter(card.standing == Standing::Voter);
+            let now = self.platform.now();
+            blocked.take_if(|(earlier, _)| next.as_ref().err() != Some(earlier));
+            let pause = match next {
+                Ok(Some(step)) => {
+                    if let Ok(Err(error)) = self.platform.timeout(STEP_LIMIT, self.take_step(step)).await {
+                        tracing::debug!(%error, "a change to the sentinel group will be tried again");
+                    }
+                    UNSETTLED_INTERVAL
+                }
+                Ok(None) => SETTLED_INTERVAL,
+                Err(obstacle) => {
+                    let (obstacle, log_at) = blocked.get_or_insert((obstacle, Some(now + OBSTACLE_PATIENCE)));
+                    if log_at.take_if(|log_at| *log_at <= now).is_some() {
+                        tracing::warn!("{obstacle}");
+                    }
+                    SETTLED_INTERVAL
+                }
+            };
+            let _ = self.platform.timeout(pause, self.roster.changed.notified()).await;
+        }
+    }
+
+    async fn take_step(&self, step: Step) -> Result<(), Box<dyn std::error::Error>> {
+        let change = match step {
+            Step::Found(names) => {
+                let cluster = ClusterId(self.platform.random());
+                let seats = names.into_iter().map(|(id, name)| (id, Seat { name, cluster }));
+                return Ok(self.raft.initialize(seats.collect::<BTreeMap<_, _>>()).await?);
+            }
+            Step::AddLearner(id, seat) => {
+                tracing::info!("sentinel {} is not in the group; sending it the log", seat.name);
+                ChangeMembers::AddNodes(BTreeMap::from([(id, seat)]))
+            }
+            Step::RemoveLearner(id) => ChangeMembers::RemoveNodes(BTreeSet::from([id])),
+            Step::SetVoters(voters) => {
+                self.raft.change_membership(ChangeMembers::ReplaceAllVoters(voters), false).await?;
+                let names: Vec<_> =
+                    self.sentinels(None).into_iter().map(|one| one.name.to_string()).collect();
+                tracing::info!("the sentinels are now {}", names.join(", "));
+                return Ok(());
+            }
+        };
+        self.raft.change_membership(change, true).await?;
+        Ok(())
+    }
+}

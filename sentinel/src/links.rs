@@ -1,0 +1,165 @@
+//! The sentinel's port: nodes, routers, other sentinels, the command line and stray Redis clients.
+
+use std::convert::Infallible;
+use std::io;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use openraft::AsyncRuntime;
+use seawall_wire::error::CommandError;
+use seawall_wire::io::{Platform, Port};
+use seawall_wire::peer::{
+    FromSentinel, Link, LinkReader, LinkWriter, MAGIC, Purpose, SENTINEL_HEARTBEAT, SENTINEL_SILENCE_LIMIT,
+};
+use seawall_wire::resp::{Protocol, Reply, Requests};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Semaphore;
+
+use crate::sentinel::Core;
+
+/// The two smaller limits leave room for the links between sentinels.
+const MAX_CONNECTIONS: usize = 8192;
+const MAX_SUBSCRIBERS: usize = 4096;
+const MAX_CLIENTS: usize = 64;
+
+const CLIENT_IDLE_LIMIT: Duration = Duration::from_secs(10);
+const MAX_CLIENT_REQUEST_BYTES: usize = 64 << 10;
+
+const NOT_A_DATA_SERVER: CommandError = CommandError::new(
+    "ERR this is a Seawall sentinel, which holds no data; connect to a router or a node, \
+     or run `seawall cluster status`",
+);
+
+struct Room {
+    subscribers: Semaphore,
+    clients: Semaphore,
+}
+
+impl<P: Platform, R: AsyncRuntime> Core<P, R> {
+    pub async fn accept_links(&self, port: Port<P>) -> Infallible {
+        let room =
+            Room { subscribers: Semaphore::new(MAX_SUBSCRIBERS), clients: Semaphore::new(MAX_CLIENTS) };
+        let mut connections = FuturesUnordered::new();
+        let mut accepting = std::pin::pin!(port.accept());
+        loop {
+            tokio::select! {
+                biased;
+                (stream, from) = &mut accepting => {
+                    accepting.set(port.accept());
+                    if connections.len() < MAX_CONNECTIONS {
+                        let serving = self.serve(stream, &room);
+                        connections.push(async move { (from, serving.await) });
+                    }
+                }
+                Some((from, outcome)) = connections.next() => {
+                    if let Err(error) = outcome {
+                        tracing::debug!(%from, %error, "a connection ended");
+                    }
+                }
+            }
+        }
+    }
+
+    async fn serve(&self, mut stream: P::Stream, room: &Room) -> io::Result<()> {
+        let first = self.platform.timeout(CLIENT_IDLE_LIMIT, stream.read_u8()).await??;
+        if first != MAGIC[0] {
+            return self.serve_client(stream, first, room).await;
+        }
+        let mut link = Link::new(stream, &[first]);
+        let hello = link.hello(&self.platform).await?;
+        if let Err(reason) = self.check_cluster(hello.cluster) {
+            return Err(link.refuse(reason).await);
+        }
+        match hello.purpose {
+            Purpose::Member | Purpose::Watcher => {
+                let Ok(_place) = room.subscribers.try_acquire() else {
+                    let reason = format!("this sentinel already serves {MAX_SUBSCRIBERS} nodes and routers");
+                    return Err(link.refuse(reason).await);
+                };
+                link.admit().await?;
+                let is_member = hello.purpose == Purpose::Member;
+                tokio::select! {
+                    biased;
+                    ended = self.inform(&mut link.writer, is_member) => ended,
+                    ended = self.take_answers(&mut link.reader, is_member) => ended,
+                }
+            }
+            Purpose::Sentinel => {
+                link.admit().await?;
+                self.serve_sentinel(&mut link).await
+            }
+            Purpose::Admin => {
+                link.admit().await?;
+                self.serve_admin(&mut link).await
+            }
+            Purpose::Lease(_) | Purpose::Log(_) => {
+                Err(link.refuse("this is a sentinel, not a node".into()).await)
+            }
+        }
+    }
+
+    /// Nothing queues up for a slow subscriber: it gets the latest topology and the latest probe.
+    async fn inform(&self, writer: &mut LinkWriter<P::Stream>, is_member: bool) -> io::Result<()> {
+        let (mut topologies, mut probes) =
+            (self.applied.topology.subscribe(), self.leadership.probes.subscribe());
+        topologies.mark_changed();
+        loop {
+            let message = tokio::select! {
+                biased;
+                _ = topologies.changed() => topologies.borrow_and_update().clone().map(FromSentinel::Topology),
+                _ = probes.changed(), if is_member => probes.borrow_and_update().clone().map(FromSentinel::Probe),
+                () = self.platform.sleep(SENTINEL_HEARTBEAT) => None,
+            };
+            let message = message.unwrap_or(FromSentinel::Alive);
+            self.platform.timeout(SENTINEL_SILENCE_LIMIT, writer.send(&message)).await??;
+        }
+    }
+
+    async fn take_answers(&self, reader: &mut LinkReader<P::Stream>, is_member: bool) -> io::Result<()> {
+        loop {
+            let answer = self.platform.timeout(SENTINEL_SILENCE_LIMIT, reader.receive()).await??;
+            if is_member {
+                self.on_answer(answer);
+            }
+        }
+    }
+
+    /// Answers `PING`, for health checks, and tells any other command where to go.
+    async fn serve_client(&self, mut stream: P::Stream, first: u8, room: &Room) -> io::Result<()> {
+        let (mut requests, mut reply) = (Requests::default(), Reply::new(Protocol::Resp2));
+        requests.buffer().push(first);
+        let place = room.clients.try_acquire();
+        let mut unanswered_bytes = 0;
+        loop {
+            let exchange = async {
+                unanswered_bytes += match stream.read_buf(requests.buffer()).await? {
+                    0 => return Ok(false),
+                    read => read,
+                };
+                let outcome = match place {
+                    Ok(_) => answer_client(&mut requests, &mut reply),
+                    Err(_) => Err(CommandError::TOO_MANY_CLIENTS),
+                };
+                if let Err(error) = &outcome {
+                    reply.error(error);
+                }
+                if !reply.out.is_empty() {
+                    unanswered_bytes = 0;
+                }
+                stream.write_all_buf(&mut reply.out).await?;
+                io::Result::Ok(outcome.is_ok() && unanswered_bytes <= MAX_CLIENT_REQUEST_BYTES)
+            };
+            if !self.platform.timeout(CLIENT_IDLE_LIMIT, exchange).await?? {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn answer_client(requests: &mut Requests, reply: &mut Reply) -> Result<(), CommandError> {
+    while requests.next_batch(1)? > 0 {
+        if requests.get(0).is(0, "PING") { reply.status("PONG") } else { reply.error(&NOT_A_DATA_SERVER) }
+    }
+    Ok(())
+}

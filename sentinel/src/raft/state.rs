@@ -1,0 +1,148 @@
+//! The state that Raft replicates: the topology. It lives in memory, and on disk as a snapshot.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
+use openraft::{AsyncRuntime, EntryPayload, RaftSnapshotBuilder, StoredMembership};
+use seawall_wire::topology::Topology;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, watch};
+
+use super::disk::{Disk, Write};
+use super::{Command, LogId, SnapshotMeta, Types};
+use crate::narrate;
+
+/// `None` until the first leader has created the cluster.
+pub type MaybeTopology = Option<Arc<Topology>>;
+pub type Snapshot<R> = SnapshotOf<Types<R>, MaybeTopology>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub meta: SnapshotMeta,
+    pub topology: MaybeTopology,
+}
+
+impl State {
+    pub fn into_snapshot<R: AsyncRuntime>(self) -> Snapshot<R> {
+        openraft::Snapshot { meta: self.meta, snapshot: self.topology }
+    }
+}
+
+/// What the state machine shares with the rest of the sentinel.
+#[derive(Debug, Default)]
+pub struct Applied {
+    pub topology: watch::Sender<MaybeTopology>,
+    /// Set on the leader, so that one sentinel logs each change and a replay logs nothing.
+    pub narrates: AtomicBool,
+}
+
+#[derive(Clone)]
+pub struct StateMachine {
+    state: State,
+    applied: Arc<Applied>,
+    /// Locked while a snapshot is queued for the disk, so that an older one cannot overtake it.
+    snapshot: Arc<Mutex<Option<State>>>,
+    disk: Disk,
+}
+
+impl StateMachine {
+    pub fn new(disk: Disk, snapshot: Option<State>, applied: Arc<Applied>) -> Self {
+        let state = snapshot.clone().unwrap_or_default();
+        applied.topology.send_replace(state.topology.clone());
+        Self { state, applied, snapshot: Arc::new(Mutex::new(snapshot)), disk }
+    }
+
+    fn execute(&mut self, command: &Command) -> bool {
+        let before = self.state.topology.as_deref();
+        let after = match (command, before) {
+            (Command::Create(cluster, settings), None) => Topology::new(*cluster, *settings),
+            (Command::Change(change), Some(before)) => {
+                let mut after = before.clone();
+                if !change.apply(&mut after) {
+                    return false;
+                }
+                after
+            }
+            (Command::Create(..), Some(_)) | (Command::Change(_), None) => return false,
+        };
+        if self.applied.narrates.load(Ordering::Relaxed) {
+            match (command, before) {
+                (Command::Change(change), Some(before)) => narrate::change(change, before, &after),
+                _ => narrate::creation(&after),
+            }
+        }
+        self.publish(Some(Arc::new(after)));
+        true
+    }
+
+    fn publish(&mut self, topology: MaybeTopology) {
+        self.state.topology = topology.clone();
+        self.applied.topology.send_replace(topology);
+    }
+
+    async fn save_snapshot(&self) -> io::Result<()> {
+        let mut saved = self.snapshot.lock().await;
+        if saved.as_ref().is_none_or(|saved| saved.meta.last_log_id <= self.state.meta.last_log_id) {
+            self.disk.write(Write::Snapshot(self.state.clone())).await?;
+            *saved = Some(self.state.clone());
+        }
+        Ok(())
+    }
+}
+
+impl<R: AsyncRuntime> RaftStateMachine<Types<R>> for StateMachine {
+    type SnapshotData = MaybeTopology;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types<R>>)> {
+        Ok((self.state.meta.last_log_id, self.state.meta.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types<R>>>> + Unpin + Send,
+    {
+        while let Some((entry, responder)) = entries.try_next().await? {
+            self.state.meta.last_log_id = Some(entry.log_id);
+            let took_effect = match entry.payload {
+                EntryPayload::Blank => true,
+                EntryPayload::Normal(command) => self.execute(&command),
+                EntryPayload::Membership(membership) => {
+                    self.state.meta.last_membership = StoredMembership::new(Some(entry.log_id), membership);
+                    true
+                }
+            };
+            if let Some(responder) = responder {
+                responder.send(took_effect);
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, topology: MaybeTopology) -> io::Result<()> {
+        self.state.meta = meta.clone();
+        self.publish(topology);
+        self.save_snapshot().await
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot<R>>> {
+        Ok(self.snapshot.lock().await.clone().map(State::into_snapshot::<R>))
+    }
+}
+
+impl<R: AsyncRuntime> RaftSnapshotBuilder<Types<R>> for StateMachine {
+    type SnapshotData = MaybeTopology;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot<R>> {
+        self.save_snapshot().await?;
+        Ok(self.state.clone().into_snapshot::<R>())
+    }
+}
