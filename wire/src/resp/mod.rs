@@ -4,7 +4,9 @@ mod args;
 mod inline;
 mod reply;
 mod request;
+mod scan;
 
 pub use args::{Args, OwnedArgs, parse_int};
 pub use reply::{Protocol, Reply};
 pub use request::{MAX_BULK_BYTES, ProtocolError, Requests};
+pub use scan::{MalformedReply, ReplyScanner, first_line};

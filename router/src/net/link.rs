@@ -1,0 +1,120 @@
+//! A lane's socket: dials the shard's primary when the lane has parts, and makes sure who answered.
+
+use std::future::poll_fn;
+use std::io;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use seawall_wire::io::Platform;
+use seawall_wire::resp::{Protocol, Reply, ReplyScanner};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{Worker, read, write};
+use crate::proxy::{Lane, LaneId, Target};
+
+const GREETING_LIMIT: Duration = Duration::from_secs(1);
+const MAX_GREETING_BYTES: usize = 4 << 10;
+const MIN_READ_BYTES: usize = 16 << 10;
+const MAX_IDLE_INPUT_BYTES: usize = 256 << 10;
+
+pub(super) async fn keep<P: Platform>(worker: Rc<Worker<P>>, lane: LaneId) {
+    let (platform, mut last_failure) = (worker.dialer.platform(), None);
+    loop {
+        let wanted = |lane: &mut Lane| Some((lane.dial(platform.now())?, lane.protocol));
+        let (target, protocol) = until(&worker, lane, wanted).await;
+        let carry = async {
+            let mut stream = worker.dialer.connect(&target.address).await?;
+            platform.timeout(GREETING_LIMIT, greet::<P>(&mut stream, &target, protocol)).await??;
+            worker.proxy.borrow_mut().shards.lanes[lane].on_link_open();
+            last_failure = None;
+            let mut input = Vec::new();
+            poll_fn(|cx| match pump(&worker, lane, &mut stream, &mut input, cx) {
+                Ok(()) => Poll::Pending,
+                Err(error) => Poll::Ready(Err::<(), _>(error)),
+            })
+            .await
+        };
+        // The first branch also listens for the lane's signal on behalf of the second.
+        let ended = tokio::select! {
+            biased;
+            () = until(&worker, lane, |lane| lane.is_down().then_some(())) => Ok(()),
+            ended = carry => ended,
+        };
+        if let Err(error) = ended {
+            if last_failure.replace(error.kind()) != Some(error.kind()) {
+                tracing::warn!(node = %target.address, %error, "no link to a primary");
+            }
+            worker.proxy.borrow_mut().on_link_lost(lane, platform.now());
+        }
+    }
+}
+
+async fn until<P, T>(worker: &Worker<P>, lane: LaneId, mut found: impl FnMut(&mut Lane) -> Option<T>) -> T {
+    poll_fn(|cx| {
+        let lane = &mut worker.proxy.borrow_mut().shards.lanes[lane];
+        lane.signal.listen(cx.waker());
+        found(lane).map_or(Poll::Pending, Poll::Ready)
+    })
+    .await
+}
+
+/// An address may have passed to a stranger, which must be sent nothing but the question who it is.
+async fn greet<P: Platform>(stream: &mut P::Stream, target: &Target, protocol: Protocol) -> io::Result<()> {
+    let id = ask::<P>(stream, ["CLUSTER", "MYID"]).await?;
+    if id != format!("${}\r\n{}\r\n", target.node_id.len(), target.node_id).as_bytes() {
+        let reason = format!("it is not node {}, but answered {}", target.node_id, id.escape_ascii());
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, reason));
+    }
+    if protocol == Protocol::Resp3 && !ask::<P>(stream, ["HELLO", "3"]).await?.starts_with(b"%") {
+        return Err(io::Error::new(io::ErrorKind::Unsupported, "it refused RESP3"));
+    }
+    Ok(())
+}
+
+async fn ask<P: Platform>(stream: &mut P::Stream, words: [&str; 2]) -> io::Result<Vec<u8>> {
+    let (mut request, mut reply, mut scanner) = (Reply::default(), Vec::new(), ReplyScanner::default());
+    request.bulks(words);
+    stream.write_all_buf(&mut request.out).await?;
+    let mut stream = stream.take(MAX_GREETING_BYTES as u64);
+    while scanner.scan(&reply).map_err(io::Error::other)?.is_none() {
+        if stream.read_buf(&mut reply).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(reply)
+}
+
+/// Reads first, so that a write is not put in doubt on a link that is already known to be closed.
+fn pump<P: Platform>(
+    worker: &Worker<P>,
+    id: LaneId,
+    stream: &mut P::Stream,
+    input: &mut Vec<u8>,
+    cx: &mut Context<'_>,
+) -> io::Result<()> {
+    let (proxy, now) = (&mut *worker.proxy.borrow_mut(), worker.dialer.platform().now());
+    while !proxy.shards.lanes[id].is_down() {
+        input.reserve(MIN_READ_BYTES);
+        match read(stream, input, cx)? {
+            Some(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Some(_) => {}
+            None => break,
+        }
+        let was_filled = input.len() == input.capacity();
+        let used = proxy.on_replies(id, input, now).map_err(io::Error::other)?;
+        input.drain(..used);
+        if was_filled && input.capacity() < MAX_IDLE_INPUT_BYTES {
+            input.reserve(2 * input.capacity());
+        } else if input.is_empty() {
+            input.shrink_to(MAX_IDLE_INPUT_BYTES);
+        }
+    }
+    let lane = &mut proxy.shards.lanes[id];
+    while !lane.unsent().is_empty()
+        && let Some(count) = write(stream, lane.unsent(), cx)?
+    {
+        lane.on_sent(count, now);
+    }
+    Ok(())
+}

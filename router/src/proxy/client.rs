@@ -1,0 +1,153 @@
+//! One client: its input, its replies, and the limits on both.
+
+use seawall_wire::answers::{Mode, Session};
+use seawall_wire::resp::{Protocol, Reply, Requests};
+use seawall_wire::time::Mono;
+
+use super::Signal;
+use super::lane::Answer;
+use super::order::Order;
+use super::wait::{Wait, Writes};
+
+/// With this many replies awaited, or this many bytes of requests unanswered, a client is not read.
+pub(super) const MAX_IN_FLIGHT: usize = 1024;
+const MAX_IN_FLIGHT_BYTES: usize = 4 << 20;
+/// With this much that the client has not read, its further requests wait.
+pub(super) const PAUSE_UNSENT_BYTES: usize = 16 << 20;
+/// The replies to what was in flight by then can still be large. Past this the client is dropped.
+const MAX_UNSENT_BYTES: usize = 1 << 30;
+/// This much output is worth a write before its batch is complete.
+const EARLY_WRITE_BYTES: usize = 32 << 10;
+
+/// What to do about a client's socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intake {
+    /// Read into [`Client::requests`].
+    Read,
+    /// Leave it unread. The shards' replies will make room.
+    Wait,
+    /// Read it and keep the bytes aside, because the pause may last for as long as the client
+    /// likes: it may be writing a whole pipeline before it reads, or it may hang up.
+    SetAside,
+    /// No further request will be served.
+    Finished,
+}
+
+#[derive(Debug)]
+pub struct Client {
+    pub requests: Requests,
+    pub reply: Reply,
+    pub signal: Signal,
+    pub(super) mode: Mode,
+    pub(super) session: Session,
+    pub(super) order: Order,
+    /// The requests of the present batch that are not yet served.
+    pub(super) batch: std::ops::Range<usize>,
+    pub(super) bytes_in_flight: usize,
+    /// The protocol of the lanes that the parts in flight are in.
+    pub(super) lane_protocol: Protocol,
+    pub(super) writes: Writes,
+    pub(super) wait: Option<Wait>,
+    /// Since when a request has been waiting for the cluster to form.
+    pub(super) held_since: Option<Mono>,
+    pub(super) has_reminder: bool,
+    /// Replies from several shards trickle in, and a write for each would cost more than all else.
+    /// So output waits for the end of its batch, or for the next tick.
+    is_output_due: bool,
+    is_gone: bool,
+}
+
+impl Client {
+    pub(super) fn new(session_id: u64, mode: Mode) -> Self {
+        Self {
+            requests: Requests::default(),
+            reply: Reply::default(),
+            signal: Signal::default(),
+            mode,
+            session: Session::new(session_id),
+            order: Order::default(),
+            batch: 0..0,
+            bytes_in_flight: 0,
+            lane_protocol: Protocol::default(),
+            writes: Writes::default(),
+            wait: None,
+            held_since: None,
+            has_reminder: false,
+            is_output_due: false,
+            is_gone: false,
+        }
+    }
+
+    /// Whether [`Client::reply`] has bytes that should be written now.
+    #[inline]
+    pub fn has_output(&mut self) -> bool {
+        self.is_output_due &= !self.reply.out.is_empty();
+        self.is_output_due
+    }
+
+    /// Whether no shard owes it a reply.
+    pub fn is_idle(&self) -> bool {
+        self.bytes_in_flight == 0
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.is_gone
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.wait.is_some()
+    }
+
+    /// The connection is over. What is in flight still runs, and its replies are thrown away.
+    pub fn hang_up(&mut self) {
+        self.is_gone = true;
+        (self.requests, self.reply, self.order) = Default::default();
+        self.signal.raise();
+    }
+
+    /// Why no further batch may start, if there is a reason.
+    #[inline]
+    pub(super) fn pause(&self) -> Option<Intake> {
+        if self.reply.out.len() >= PAUSE_UNSENT_BYTES {
+            return Some(Intake::SetAside);
+        }
+        let is_full = self.order.len() >= MAX_IN_FLIGHT
+            || self.bytes_in_flight >= MAX_IN_FLIGHT_BYTES
+            || self.order.stored_bytes() >= PAUSE_UNSENT_BYTES;
+        is_full.then_some(Intake::Wait)
+    }
+
+    /// Has the output written as soon as every request so far is answered.
+    #[inline]
+    pub(super) fn end_batch(&mut self) {
+        self.is_output_due |= !self.order.end_batch();
+    }
+
+    #[inline]
+    pub(super) fn flush(&mut self) {
+        self.is_output_due = true;
+        self.signal.raise();
+    }
+
+    /// Returns whether it leaves output that waits for a tick.
+    #[inline]
+    pub(super) fn accept(&mut self, answer: Answer<'_>) -> bool {
+        self.bytes_in_flight -= answer.request_bytes;
+        if !self.is_gone && self.reply.out.len() + self.order.stored_bytes() > MAX_UNSENT_BYTES {
+            tracing::warn!(client = self.session.id, "dropped a client with over 1 GiB of unread replies");
+            self.hang_up();
+        }
+        if self.is_gone {
+            self.signal.raise();
+            return false;
+        }
+        if let Some((shard, epoch)) = answer.written {
+            self.writes.record(shard, epoch);
+        }
+        let batch_ended = self.order.fill(answer.ticket.place, answer.reply, &mut self.reply);
+        if batch_ended || self.reply.out.len() >= EARLY_WRITE_BYTES {
+            self.flush();
+        }
+        !self.is_output_due && !self.reply.out.is_empty()
+    }
+}

@@ -1,0 +1,395 @@
+//! The queue of parts for one shard, and the state of the link that carries them.
+//!
+//! A part stays queued, bytes and all, until it is answered, so that it can be sent again. Two
+//! invariants govern that. A write that may have run is never sent again. And no part is sent again
+//! if a later write of its client to its slot may have run, since they would swap places.
+//!
+//! So once a node refuses a part, the link sends nothing new until it has *drained*: only with
+//! every sent part answered is it known what may be repeated.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use bytes::Buf;
+use seawall_wire::address::Address;
+use seawall_wire::error::CommandError;
+use seawall_wire::resp::{MalformedReply, Protocol, Reply, ReplyScanner};
+use seawall_wire::slot::Slot;
+use seawall_wire::time::Mono;
+use seawall_wire::topology::{Epoch, ShardId};
+
+use super::order::Place;
+use super::{HOLD_LIMIT, Signal};
+
+/// A link that owes replies is dropped after this long without a byte.
+pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(5);
+/// The same for a link to a primary that has handed over, which the shard's other requests wait behind.
+pub(super) const HANDED_OVER_SILENCE_LIMIT: Duration = Duration::from_secs(2);
+/// A node says `CLUSTERDOWN` after holding a request itself, and would hold it as long again.
+const CLUSTER_DOWN_RETRY_LIMIT: Duration = Duration::from_secs(1);
+const REDIAL_PAUSE: Duration = Duration::from_millis(20);
+const MAX_IDLE_PARTS: usize = 16 << 10;
+
+/// Its code is `ERR`, because clients repeat a command that got `CLUSTERDOWN` or `TRYAGAIN`.
+const OUTCOME_UNKNOWN: CommandError =
+    CommandError::new("ERR outcome unknown: the link to the primary was lost after the command was sent");
+const OVERTAKEN: CommandError =
+    CommandError::new("CLUSTERDOWN The command was not repeated, because a later write may have run");
+
+/// How a node that is not the primary refuses a command without running it.
+const REFUSALS: [&[u8]; 4] = [
+    b"-MOVED ",
+    b"-READONLY ",
+    b"-ERR WAIT cannot be used with replica",
+    b"-ERR WAITAOF cannot be used with replica",
+];
+
+/// A shard's primary.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub address: Address,
+    pub node_id: String,
+    pub epoch: Epoch,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    pub client: u32,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub ticket: Ticket,
+    /// `None` if it concerns the whole shard.
+    pub slot: Option<Slot>,
+    pub is_write: bool,
+    pub since: Mono,
+}
+
+pub struct Answer<'a> {
+    pub ticket: Ticket,
+    pub reply: &'a [u8],
+    pub request_bytes: usize,
+    /// Where it ran, if it is a write that a node answered.
+    pub written: Option<(ShardId, Epoch)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Queued {
+    part: Part,
+    len: u32,
+    /// While the link drains, a write that was answered stays, to be seen by those before it.
+    has_run: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Link {
+    Down {
+        redial_at: Mono,
+    },
+    Dialling,
+    Open,
+    /// Sends up to byte `limit`, and has had replies for `answered` parts that stay queued.
+    Draining {
+        limit: usize,
+        answered: usize,
+        answered_bytes: usize,
+        has_refused: bool,
+    },
+    /// Has drained, and tries the same node again at the next tick.
+    Resting,
+}
+
+#[derive(Debug)]
+pub struct Lane {
+    pub signal: Signal,
+    pub protocol: Protocol,
+    shard: ShardId,
+    target: Option<Target>,
+    link: Link,
+    /// The link leads to an earlier target, and ends once it has drained.
+    is_superseded: bool,
+    link_epoch: Epoch,
+    queue: VecDeque<Queued>,
+    /// The queued parts' bytes. Nothing shared is pushed, so they are one chunk.
+    requests: Reply,
+    sent: usize,
+    scanner: ReplyScanner,
+    last_progress: Mono,
+}
+
+impl Lane {
+    pub(super) fn new(shard: ShardId, protocol: Protocol, target: Option<Target>) -> Self {
+        Self {
+            signal: Signal::default(),
+            protocol,
+            shard,
+            target,
+            link: Link::Down { redial_at: Mono::PAST },
+            is_superseded: false,
+            link_epoch: 0,
+            queue: VecDeque::new(),
+            requests: Reply::default(),
+            sent: 0,
+            scanner: ReplyScanner::default(),
+            last_progress: Mono::PAST,
+        }
+    }
+
+    /// Queues the request that `write` writes, and returns its size.
+    #[inline]
+    pub(super) fn push(&mut self, part: Part, write: impl FnOnce(&mut Reply)) -> usize {
+        let before = self.requests.out.len();
+        write(&mut self.requests);
+        let len = self.requests.out.len() - before;
+        self.queue.push_back(Queued { part, len: len as u32, has_run: false });
+        self.signal.raise();
+        len
+    }
+
+    pub(super) fn shard(&self) -> ShardId {
+        self.shard
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// Whom to connect to, if a link is wanted now. The answer is [`Lane::on_link_open`] or a loss.
+    pub fn dial(&mut self, now: Mono) -> Option<Target> {
+        let is_due = matches!(self.link, Link::Down { redial_at } if now >= redial_at);
+        let target = self.target.as_ref().filter(|_| is_due && !self.queue.is_empty())?;
+        (self.link, self.link_epoch) = (Link::Dialling, target.epoch);
+        Some(target.clone())
+    }
+
+    /// Whether the lane has given up the link that was dialled last.
+    #[inline]
+    pub fn is_down(&self) -> bool {
+        matches!(self.link, Link::Down { .. })
+    }
+
+    pub fn on_link_open(&mut self) {
+        self.link = Link::Open;
+    }
+
+    #[inline]
+    pub fn unsent(&self) -> &[u8] {
+        match self.link {
+            Link::Open => &self.requests.out.chunk()[self.sent..],
+            Link::Draining { limit, .. } => &self.requests.out.chunk()[self.sent..limit],
+            Link::Down { .. } | Link::Dialling | Link::Resting => &[],
+        }
+    }
+
+    #[inline]
+    pub fn on_sent(&mut self, count: usize, now: Mono) {
+        // Later parts fit into the socket's buffers whether or not the node is alive.
+        if self.queue.front().is_some_and(|oldest| self.sent < oldest.len as usize) {
+            self.last_progress = now;
+        }
+        self.sent += count;
+    }
+
+    pub(super) fn on_replies(
+        &mut self,
+        bytes: &[u8],
+        now: Mono,
+        deliver: &mut impl FnMut(Answer<'_>),
+    ) -> Result<usize, MalformedReply> {
+        self.last_progress = now;
+        let mut rest = bytes;
+        while let Some(len) = self.scanner.scan(rest)? {
+            let reply;
+            (reply, rest) = rest.split_at(len);
+            self.on_reply(reply, now, deliver)?;
+        }
+        if matches!(self.link, Link::Draining { limit, answered_bytes, .. } if answered_bytes == limit) {
+            self.end_drain(now, deliver);
+        }
+        Ok(bytes.len() - rest.len())
+    }
+
+    #[inline]
+    fn on_reply(
+        &mut self,
+        reply: &[u8],
+        now: Mono,
+        deliver: &mut impl FnMut(Answer<'_>),
+    ) -> Result<(), MalformedReply> {
+        let (index, start) = self.answered();
+        let awaited = self.queue.get(index).filter(|queued| start + queued.len as usize <= self.sent);
+        let Queued { part, len, .. } = *awaited.ok_or(MalformedReply)?;
+        let (len, written) = (len as usize, part.is_write.then_some((self.shard, self.link_epoch)));
+        let answer = Answer { ticket: part.ticket, reply, request_bytes: len, written };
+        let is_refused = reply[0] == b'-' && self.is_refusal(reply, now.since(part.since));
+        if is_refused {
+            self.begin_drain();
+        }
+        match &mut self.link {
+            Link::Draining { answered, answered_bytes, has_refused, .. } if is_refused || *has_refused => {
+                (*answered, *answered_bytes, *has_refused) = (index + 1, start + len, true);
+                // A read has overtaken the refused part, so its reply is dropped and it is repeated too.
+                if part.is_write && !is_refused {
+                    self.queue[index].has_run = true;
+                    deliver(answer);
+                }
+            }
+            link => {
+                if let Link::Draining { limit, .. } = link {
+                    *limit -= len;
+                }
+                self.queue.pop_front();
+                self.requests.out.advance(len);
+                self.sent -= len;
+                deliver(answer);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn is_refusal(&self, error: &[u8], age: Duration) -> bool {
+        REFUSALS.iter().any(|refusal| error.starts_with(refusal))
+            || error.starts_with(b"-CLUSTERDOWN ") && (self.is_superseded || age < CLUSTER_DOWN_RETRY_LIMIT)
+    }
+
+    /// How many parts at the front of the queue have had replies, and their size.
+    #[inline]
+    fn answered(&self) -> (usize, usize) {
+        match self.link {
+            Link::Draining { answered, answered_bytes, .. } => (answered, answered_bytes),
+            _ => (0, 0),
+        }
+    }
+
+    #[cold]
+    fn begin_drain(&mut self) {
+        if self.link == Link::Open {
+            // A part that is half sent is completed.
+            let mut limit = 0;
+            for queued in &self.queue {
+                if limit >= self.sent {
+                    break;
+                }
+                limit += queued.len as usize;
+            }
+            self.link = Link::Draining { limit, answered: 0, answered_bytes: 0, has_refused: false };
+        }
+    }
+
+    fn end_drain(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
+        let next = if self.is_superseded { Link::Down { redial_at: now } } else { Link::Resting };
+        self.restart(next, deliver);
+    }
+
+    /// With `is_planned` the old primary is alive, and will answer all that it was sent.
+    pub(super) fn retarget(
+        &mut self,
+        target: Option<Target>,
+        is_planned: bool,
+        now: Mono,
+        deliver: &mut impl FnMut(Answer<'_>),
+    ) {
+        if self.target == target {
+            return;
+        }
+        self.target = target;
+        if is_planned && self.sent > 0 {
+            self.begin_drain();
+            self.is_superseded = true;
+        } else {
+            self.restart(Link::Down { redial_at: now }, deliver);
+        }
+    }
+
+    pub(super) fn on_link_lost(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
+        let redial_at = if self.is_superseded { now } else { now + REDIAL_PAUSE };
+        self.restart(Link::Down { redial_at }, deliver);
+    }
+
+    /// Closes a link that has had nothing to do for `limit`.
+    pub(super) fn close_if_idle(&mut self, limit: Duration, now: Mono) {
+        if self.link == Link::Open && self.queue.is_empty() && now.since(self.last_progress) >= limit {
+            self.link = Link::Down { redial_at: now };
+            self.signal.raise();
+        }
+    }
+
+    pub(super) fn tick(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
+        let Some(oldest) = self.queue.front() else { return self.queue.shrink_to(MAX_IDLE_PARTS) };
+        let silence = now.since(self.last_progress.max(oldest.part.since));
+        let limit = if self.is_superseded { HANDED_OVER_SILENCE_LIMIT } else { SILENCE_LIMIT };
+        if matches!(self.link, Link::Open | Link::Draining { .. }) {
+            if silence < limit {
+                return;
+            }
+            tracing::warn!(shard = self.shard, "dropped a link to a node that does not answer");
+            self.restart(Link::Down { redial_at: now }, deliver);
+        }
+        while let Some(late) = self.queue.pop_front_if(|queued| now.since(queued.part.since) >= HOLD_LIMIT) {
+            self.requests.out.advance(late.len as usize);
+            fail(&late, &CommandError::CLUSTER_DOWN, deliver);
+        }
+        if self.link == Link::Resting {
+            self.link = Link::Open;
+        }
+        self.signal.raise();
+    }
+
+    /// Decides the fate of every part that was sent, and leaves queued those that are to be sent.
+    #[cold]
+    fn restart(&mut self, next: Link, deliver: &mut impl FnMut(Answer<'_>)) {
+        if self.sent > 0 {
+            let (answered, _) = self.answered();
+            let bytes = std::mem::take(&mut self.requests);
+            let (mut end, mut later_writes, mut kept) = (bytes.out.len(), LaterWrites::default(), Vec::new());
+            for (index, queued) in std::mem::take(&mut self.queue).into_iter().enumerate().rev() {
+                let range = end - queued.len as usize..end;
+                end = range.start;
+                if queued.has_run {
+                    later_writes.add(&queued.part);
+                } else if queued.part.is_write && index >= answered && range.end <= self.sent {
+                    later_writes.add(&queued.part);
+                    fail(&queued, &OUTCOME_UNKNOWN, deliver);
+                } else if later_writes.overtake(&queued.part) {
+                    fail(&queued, &OVERTAKEN, deliver);
+                } else {
+                    kept.push((queued, range));
+                }
+            }
+            for (queued, range) in kept.into_iter().rev() {
+                self.queue.push_back(queued);
+                self.requests.out.push(&bytes.out.chunk()[range]);
+            }
+        }
+        // With nothing to repeat there is no reason to rest.
+        self.link = if next == Link::Resting && self.queue.is_empty() { Link::Open } else { next };
+        (self.sent, self.is_superseded, self.scanner) = Default::default();
+        self.signal.raise();
+    }
+}
+
+fn fail(queued: &Queued, error: &CommandError, deliver: &mut impl FnMut(Answer<'_>)) {
+    let reply = &[b"-", error.as_bytes(), b"\r\n"].concat();
+    deliver(Answer { ticket: queued.part.ticket, reply, request_bytes: queued.len as usize, written: None });
+}
+
+/// The client and the slot of writes that may have run.
+#[derive(Default)]
+struct LaterWrites(BTreeSet<(u32, Option<Slot>)>);
+
+impl LaterWrites {
+    fn add(&mut self, write: &Part) {
+        self.0.insert((write.ticket.client, write.slot));
+    }
+
+    fn overtake(&self, part: &Part) -> bool {
+        let client = part.ticket.client;
+        match part.slot {
+            Some(_) => self.0.contains(&(client, part.slot)) || self.0.contains(&(client, None)),
+            None => self.0.range((client, None)..(client + 1, None)).next().is_some(),
+        }
+    }
+}

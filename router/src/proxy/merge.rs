@@ -1,0 +1,92 @@
+//! Makes one reply of the replies to a request's parts.
+
+use seawall_wire::command::Merge;
+use seawall_wire::error::CommandError;
+use seawall_wire::resp::{Reply, first_line, parse_int};
+use seawall_wire::topology::ShardId;
+
+use super::split::Cursor;
+
+const UNEXPECTED: CommandError = CommandError::new("ERR a node gave a reply of the wrong type");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combine {
+    /// One reply, passed on as it is.
+    Whole,
+    /// A place for each key, which takes that key's element of its part's reply.
+    Elements,
+    Merged {
+        how: Merge,
+        is_write: bool,
+    },
+    /// A step of a walk over the shards, whose cursor is rewritten.
+    Step {
+        shard: ShardId,
+        is_last_shard: bool,
+    },
+    /// Not for the client: the router reads the replies itself.
+    Kept,
+}
+
+pub fn is_error(reply: &[u8]) -> bool {
+    reply.starts_with(b"-")
+}
+
+#[inline]
+pub fn write<'a>(
+    combine: Combine,
+    replies: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+    out: &mut Reply,
+) {
+    if let Some(error) = replies.clone().find(|reply| is_error(reply)) {
+        // The part's own error would suggest that nothing has changed.
+        let is_write = matches!(combine, Combine::Merged { is_write: true, .. });
+        if is_write && replies.clone().any(|reply| reply != error) {
+            let before = "ERR outcome unknown: the command may have run in part, and one part got: ";
+            return out.error(&CommandError::quoting(before, error[1..].trim_ascii_end(), ""));
+        }
+        return out.out.push(error);
+    }
+    if merge(combine, replies, out).is_none() {
+        out.error(&UNEXPECTED);
+    }
+}
+
+#[inline]
+fn merge<'a>(
+    combine: Combine,
+    mut replies: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+    out: &mut Reply,
+) -> Option<()> {
+    let number = |reply: &[u8]| parse_int(first_line(reply)?.1);
+    match combine {
+        Combine::Elements => {
+            out.array(replies.len());
+            replies.for_each(|element| out.out.push(element));
+        }
+        Combine::Whole | Combine::Kept | Combine::Merged { how: Merge::AllOk, .. } => {
+            out.out.push(replies.next()?)
+        }
+        Combine::Merged { how: Merge::Sum, .. } => out.int(replies.map(number).sum::<Option<i64>>()?),
+        Combine::Merged { how: Merge::Min, .. } => out.int(replies.map(number).min()??),
+        Combine::Merged { how: Merge::Join, .. } => {
+            out.array(replies.clone().map(number).sum::<Option<i64>>()?.try_into().ok()?);
+            replies.filter_map(first_line).for_each(|(.., elements)| out.out.push(elements));
+        }
+        Combine::Step { shard, is_last_shard } => {
+            let (.., pair) = first_line(replies.next()?)?;
+            let (_, len, rest) = first_line(pair)?;
+            let (digits, keys) = rest.split_at_checked(parse_int(len)?.try_into().ok()?)?;
+            let (within, keys) = (parse_int(digits)?.try_into().ok()?, keys.get(2..)?);
+            let next = match within {
+                0 if is_last_shard => Cursor { shard: 0, within },
+                0 => Cursor { shard: shard + 1, within },
+                _ => Cursor { shard, within },
+            };
+            out.array(2);
+            out.bulk(next.to_string());
+            out.out.push(keys);
+        }
+    }
+    Some(())
+}

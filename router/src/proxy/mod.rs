@@ -1,0 +1,143 @@
+//! One worker's clients and its queues to the shards, as a state machine: bytes, maps and the time
+//! go in, and bytes come out.
+//!
+//! A request becomes one or more *parts*, each queued in the [`Lane`] to one shard. A part's
+//! [`Ticket`] names the place that its reply takes among its client's replies. Nothing is allocated
+//! and nobody is woken per request: a client or a lane is signalled once for a whole batch.
+
+mod client;
+mod dispatch;
+mod lane;
+mod local;
+mod merge;
+mod order;
+mod shards;
+mod split;
+#[cfg(test)]
+pub mod tests;
+mod wait;
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+pub use client::{Client, Intake};
+pub use lane::{Lane, Target};
+use seawall_wire::answers::{ClusterMap, Mode};
+use seawall_wire::resp::{MalformedReply, Reply};
+use seawall_wire::time::Mono;
+pub use shards::{LaneId, Shards};
+use slab::Slab;
+
+use self::lane::{Answer, Ticket};
+use self::split::Splitter;
+use crate::process::Process;
+
+/// How often [`Proxy::tick`] is to be called.
+pub const TICK: Duration = Duration::from_millis(10);
+/// How long a request waits for a primary to send it to.
+const HOLD_LIMIT: Duration = Duration::from_secs(5);
+
+pub type ClientId = usize;
+
+/// Tells the task of a client or a lane that it has something to do.
+#[derive(Debug, Default)]
+pub struct Signal(Option<Waker>);
+
+impl Signal {
+    #[inline]
+    pub fn listen(&mut self, waker: &Waker) {
+        self.0.get_or_insert_with(|| waker.clone());
+    }
+
+    #[inline]
+    fn raise(&mut self) {
+        if let Some(waker) = self.0.take() {
+            waker.wake();
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Clients {
+    all: Slab<Client>,
+    /// To be signalled at the next tick.
+    reminders: Vec<ClientId>,
+}
+
+impl Clients {
+    pub fn add(&mut self, session_id: u64, mode: Mode) -> ClientId {
+        self.all.insert(Client::new(session_id, mode))
+    }
+
+    #[inline]
+    pub fn get(&mut self, id: ClientId) -> &mut Client {
+        &mut self.all[id]
+    }
+
+    /// Only once it is [`Client::is_idle`], because tickets would reach the next owner of its id.
+    pub fn remove(&mut self, id: ClientId) {
+        self.all.remove(id);
+    }
+
+    #[inline]
+    fn deliver(&mut self, answer: Answer<'_>) {
+        let Ticket { client: id, .. } = answer.ticket;
+        if self.all[id as usize].accept(answer) {
+            self.remind(id as usize);
+        }
+    }
+
+    #[inline]
+    fn remind(&mut self, id: ClientId) {
+        if !std::mem::replace(&mut self.all[id].has_reminder, true) {
+            self.reminders.push(id);
+        }
+    }
+
+    fn send_reminders(&mut self) {
+        for id in self.reminders.drain(..) {
+            if let Some(client) = self.all.get_mut(id) {
+                client.has_reminder = false;
+                client.flush();
+            }
+        }
+    }
+}
+
+pub struct Proxy {
+    pub clients: Clients,
+    pub shards: Shards,
+    process: Arc<Process>,
+    unix_time: Box<dyn Fn() -> Duration>,
+    splitter: Splitter,
+    /// Where the router's own replies are written before they take their turn.
+    scratch: Reply,
+}
+
+impl Proxy {
+    pub fn new(process: Arc<Process>, unix_time: Box<dyn Fn() -> Duration>) -> Self {
+        let (clients, shards, splitter, scratch) = Default::default();
+        Self { clients, shards, process, unix_time, splitter, scratch }
+    }
+
+    pub fn adopt(&mut self, map: Arc<ClusterMap>, now: Mono) {
+        self.shards.adopt(map, now, &mut |answer| self.clients.deliver(answer));
+        self.clients.send_reminders();
+    }
+
+    pub fn tick(&mut self, now: Mono) {
+        self.shards.tick(now, &mut |answer| self.clients.deliver(answer));
+        self.clients.send_reminders();
+    }
+
+    /// Takes what a lane's link has read and not yet had used, and returns how much of it is used now.
+    pub fn on_replies(&mut self, lane: LaneId, bytes: &[u8], now: Mono) -> Result<usize, MalformedReply> {
+        self.shards.lanes[lane].on_replies(bytes, now, &mut |answer| self.clients.deliver(answer))
+    }
+
+    /// The lane's link broke, or could not be made.
+    pub fn on_link_lost(&mut self, lane: LaneId, now: Mono) {
+        self.shards.lanes[lane].on_link_lost(now, &mut |answer| self.clients.deliver(answer));
+    }
+}

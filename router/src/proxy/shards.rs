@@ -1,0 +1,124 @@
+//! A worker's view of the shards, and its lanes to them.
+//!
+//! Each shard has a lane for each protocol version, which all of the worker's clients share. A
+//! command that blocks borrows a *private* lane instead, so that nobody's replies wait behind it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use seawall_wire::answers::ClusterMap;
+use seawall_wire::resp::Protocol;
+use seawall_wire::slot::Slot;
+use seawall_wire::time::Mono;
+use seawall_wire::topology::{Epoch, ShardId, Succession};
+
+use super::Signal;
+use super::lane::{Answer, Lane, Target};
+
+/// For each worker and shard.
+pub(super) const MAX_PRIVATE_LANES: usize = 512;
+const PRIVATE_IDLE_LIMIT: Duration = Duration::from_secs(10);
+
+pub type LaneId = usize;
+
+#[derive(Debug)]
+struct Route {
+    /// For RESP2. The lane for RESP3 follows it.
+    shared: LaneId,
+    private: Vec<LaneId>,
+    epoch: Epoch,
+    /// Every primary since this epoch has had all of its predecessor's writes.
+    unbroken_since: Epoch,
+}
+
+#[derive(Debug, Default)]
+pub struct Shards {
+    /// It only grows.
+    pub lanes: Vec<Lane>,
+    /// Raised when there is a new lane.
+    pub signal: Signal,
+    map: Option<Arc<ClusterMap>>,
+    routes: Vec<Route>,
+}
+
+impl Shards {
+    pub(super) fn map(&self) -> Option<&ClusterMap> {
+        self.map.as_deref()
+    }
+
+    /// Zero until the cluster has formed.
+    #[inline]
+    pub(super) fn count(&self) -> ShardId {
+        self.routes.len() as ShardId
+    }
+
+    #[inline]
+    pub(super) fn owner(&self, slot: Slot) -> ShardId {
+        self.map().and_then(|map| map.owner(slot)).expect("the cluster has formed")
+    }
+
+    #[inline]
+    pub(super) fn shared_lane(&mut self, shard: ShardId, protocol: Protocol) -> &mut Lane {
+        &mut self.lanes[self.routes[usize::from(shard)].shared + usize::from(protocol == Protocol::Resp3)]
+    }
+
+    /// A RESP2 lane that nobody is using. It is the caller's for as long as it has parts.
+    pub(super) fn private_lane(&mut self, shard: ShardId) -> Option<LaneId> {
+        let private = &self.routes[usize::from(shard)].private;
+        if let Some(&free) = private.iter().find(|&&lane| self.lanes[lane].is_empty()) {
+            return Some(free);
+        }
+        (private.len() < MAX_PRIVATE_LANES).then(|| {
+            let lane = self.add_lane(shard, Protocol::Resp2);
+            self.routes[usize::from(shard)].private.push(lane);
+            lane
+        })
+    }
+
+    /// Whether the primary of epoch `now` is known to have every write of the primary of epoch `then`.
+    pub(super) fn is_unbroken(&self, shard: ShardId, then: Epoch, now: Epoch) -> bool {
+        let route = &self.routes[usize::from(shard)];
+        route.unbroken_since <= then && now <= route.epoch
+    }
+
+    pub(super) fn adopt(&mut self, map: Arc<ClusterMap>, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
+        self.map = Some(Arc::clone(&map));
+        for (id, shard) in map.topology().shards() {
+            if id == self.count() {
+                let [shared, _] =
+                    [Protocol::Resp2, Protocol::Resp3].map(|protocol| self.add_lane(id, protocol));
+                self.routes.push(Route { shared, private: Vec::new(), epoch: 0, unbroken_since: 0 });
+            }
+            let route = &mut self.routes[usize::from(id)];
+            let is_planned = shard.succession == Succession::HandOver;
+            if shard.epoch > route.epoch + u64::from(is_planned) {
+                route.unbroken_since = shard.epoch;
+            }
+            route.epoch = shard.epoch;
+            for &lane in [route.shared, route.shared + 1].iter().chain(&route.private) {
+                self.lanes[lane].retarget(target(&map, id), is_planned, now, deliver);
+            }
+        }
+    }
+
+    pub(super) fn tick(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
+        for (id, lane) in self.lanes.iter_mut().enumerate() {
+            lane.tick(now, deliver);
+            if id > self.routes[usize::from(lane.shard())].shared + 1 {
+                lane.close_if_idle(PRIVATE_IDLE_LIMIT, now);
+            }
+        }
+    }
+
+    fn add_lane(&mut self, shard: ShardId, protocol: Protocol) -> LaneId {
+        self.lanes.push(Lane::new(shard, protocol, self.map().and_then(|map| target(map, shard))));
+        self.signal.raise();
+        self.lanes.len() - 1
+    }
+}
+
+fn target(map: &ClusterMap, shard: ShardId) -> Option<Target> {
+    let (topology, primary) = (map.topology(), map.primary(shard)?);
+    let epoch = topology.shard(shard)?.epoch;
+    Some(Target { address: primary.address.clone(), node_id: topology.node_id(primary), epoch })
+}
