@@ -1,0 +1,101 @@
+//! Reading strings, and changing parts of them.
+
+use seawall_wire::error::CommandError;
+use seawall_wire::resp::{MAX_BULK_BYTES, Reply};
+
+use super::Outcome;
+use crate::db::{Call, Db};
+use crate::entry::Entry;
+use crate::rope::Rope;
+use crate::value::{NewValue, Object, Str};
+
+/// The string at the request's `index`th key.
+#[inline]
+pub fn read<'a>(db: &'a mut Db<'_>, call: &Call<'a>, index: usize) -> Result<Option<Str<'a>>, CommandError> {
+    db.read(call.key(index)).map(|item| item.value().string()).transpose()
+}
+
+#[inline]
+pub fn get(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    Str::reply(read(db, call, 0)?, reply);
+    Ok(())
+}
+
+pub fn get_many(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    reply.array(call.keys.len());
+    for index in 0..call.keys.len() {
+        Str::reply(read(db, call, index).unwrap_or(None), reply);
+    }
+    Ok(())
+}
+
+pub fn length(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    reply.count(read(db, call, 0)?.map_or(0, Str::len));
+    Ok(())
+}
+
+/// `GETRANGE key start end`
+pub fn get_range(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let (start, end) = (call.int(2)?, call.int(3)?);
+    let string = read(db, call, 0)?.unwrap_or(Str::EMPTY);
+    let len = string.len() as i64;
+    let resolve = |index: i64| if index < 0 { (index + len).max(0) } else { index };
+    let (first, last) = (resolve(start), resolve(end).min(len - 1));
+    let is_empty = first > last || (start < 0 && end < start);
+    string.reply_range(if is_empty { 0..0 } else { first as usize..last as usize + 1 }, reply);
+    Ok(())
+}
+
+pub fn get_and_delete(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let mut entry = db.entry(call.key(0));
+    Str::reply(entry.count_read().string()?, reply);
+    entry.delete();
+    Ok(())
+}
+
+pub fn append(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let mut entry = db.entry(call.key(0));
+    let end = entry.string()?.map_or(0, Str::len);
+    reply.count(write_at(&mut entry, call, end as u64, &call[2])?);
+    Ok(())
+}
+
+/// `SETRANGE key offset bytes`
+pub fn set_range(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let offset = u64::try_from(call.int(2)?).map_err(|_| CommandError::new("ERR offset is out of range"))?;
+    let mut entry = db.entry(call.key(0));
+    let len = entry.string()?.map_or(0, Str::len);
+    reply.count(if call[3].is_empty() { len } else { write_at(&mut entry, call, offset, &call[3])? });
+    Ok(())
+}
+
+/// Returns the string's new length.
+fn write_at(
+    entry: &mut Entry<'_, '_>,
+    call: &Call<'_>,
+    offset: u64,
+    bytes: &[u8],
+) -> Result<usize, CommandError> {
+    if offset + bytes.len() as u64 > MAX_BULK_BYTES as u64 {
+        return Err(CommandError::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
+    }
+    let (offset, end, deadline) = (offset as usize, offset as usize + bytes.len(), entry.deadline());
+    let old = entry.string()?.unwrap_or(Str::EMPTY);
+    let len = old.len().max(end);
+    match old {
+        Str::Large(_) => _ = entry.patch(call.args, |Object::String(rope)| rope.write(offset, bytes)),
+        Str::Small(old) if entry.fits_inline(len) => {
+            let mut new = Vec::with_capacity(len);
+            new.extend_from_slice(old);
+            new.resize(len, 0);
+            new[offset..end].copy_from_slice(bytes);
+            entry.put(NewValue::String(&new), deadline);
+        }
+        Str::Small(old) => {
+            let mut rope = Rope::new(old);
+            rope.write(offset, bytes);
+            entry.put(NewValue::Object(Object::String(rope)), deadline);
+        }
+    }
+    Ok(len)
+}

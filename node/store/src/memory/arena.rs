@@ -1,0 +1,204 @@
+//! Cuts pages into cells, and names each with 32 bits: 19 for its page and 13 for its offset in
+//! units of 4 bytes. One arena therefore holds at most 16 GiB.
+
+use std::num::NonZeroU32;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::pages::{PAGE_BYTES, Page, Pool};
+
+pub const MAX_CELL_BYTES: usize = 2048;
+
+const UNIT: usize = 4;
+const UNITS_PER_PAGE: usize = PAGE_BYTES / UNIT;
+const MAX_PAGES: usize = (1 << 32) / UNITS_PER_PAGE;
+/// Writes are refused from here on, which leaves room for those under way.
+const CROWDED_PAGES: usize = MAX_PAGES / 4 * 3;
+const PAGES_PER_LEAF: usize = 1024;
+const NO_CELL: u16 = u16::MAX;
+
+/// The size of the cell that holds `bytes`. Rounding wastes at most 3 bytes or 6%.
+#[inline]
+pub fn cell_size(bytes: usize) -> usize {
+    let step = match bytes {
+        ..=128 => UNIT,
+        129..=512 => 8,
+        _ => 32,
+    };
+    (bytes + step - 1) & !(step - 1)
+}
+
+/// The sole right to one cell. It cannot be copied, and is given up by [`Arena::free`].
+#[derive(Debug)]
+pub struct Cell(NonZeroU32);
+
+impl Cell {
+    #[inline]
+    fn page_and_unit(&self) -> (usize, usize) {
+        (self.0.get() as usize / UNITS_PER_PAGE, self.0.get() as usize % UNITS_PER_PAGE)
+    }
+}
+
+type Leaf = [AtomicPtr<u8>; PAGES_PER_LEAF];
+
+pub struct Arena {
+    /// Each page's address. Read without the lock: whoever has a cell got it, by way of its slot's
+    /// lock, after the address was stored, and the address stays until the page's last cell is freed.
+    addresses: [OnceLock<Box<Leaf>>; MAX_PAGES / PAGES_PER_LEAF],
+    pool: Arc<Pool>,
+    crowded: AtomicBool,
+    ledger: Box<Aligned<Mutex<Ledger>>>,
+}
+
+/// On cache lines of its own, since other cores write it.
+#[repr(align(64))]
+struct Aligned<T>(T);
+
+struct Ledger {
+    /// By page number. Page 0 is never used, so that no cell is named 0.
+    pages: Vec<PageUse>,
+    unused_numbers: Vec<u32>,
+    /// By cell size in units: the pages that have a free cell.
+    with_room: Vec<Vec<u32>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct PageUse {
+    cell_units: u16,
+    live: u16,
+    /// The first of the freed cells, each of which holds the unit of the next.
+    freed: u16,
+    /// From here on the page has never been handed out.
+    untouched: u16,
+    /// Its index in `with_room`, if it is there.
+    rank: u32,
+}
+
+impl PageUse {
+    fn is_full(&self) -> bool {
+        self.freed == NO_CELL && usize::from(self.untouched + self.cell_units) > UNITS_PER_PAGE
+    }
+}
+
+impl Arena {
+    pub fn new(pool: Arc<Pool>) -> Self {
+        let ledger =
+            Ledger { pages: vec![PageUse::default()], unused_numbers: Vec::new(), with_room: Vec::new() };
+        let addresses = [const { OnceLock::new() }; _];
+        Self {
+            addresses,
+            pool,
+            crowded: AtomicBool::new(false),
+            ledger: Box::new(Aligned(Mutex::new(ledger))),
+        }
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.crowded.load(Relaxed)
+    }
+
+    /// If `cell` is this arena's, the start of its bytes, aligned to 4.
+    #[inline]
+    pub fn address(&self, cell: &Cell) -> *mut u8 {
+        let (page, unit) = cell.page_and_unit();
+        self.page_address(page).load(Relaxed).wrapping_add(unit * UNIT)
+    }
+
+    /// A cell of `cell_size(bytes)` uninitialised bytes.
+    pub fn allocate(&self, bytes: usize) -> Cell {
+        assert!((1..=MAX_CELL_BYTES).contains(&bytes));
+        let units = cell_size(bytes) / UNIT;
+        let ledger = &mut *self.ledger.0.lock();
+        let page = match ledger.with_room.get(units).and_then(|pages| pages.last()) {
+            Some(&page) => page as usize,
+            None => self.add_page(ledger, units),
+        };
+        let name = |unit: u16| {
+            Cell(
+                NonZeroU32::new((page * UNITS_PER_PAGE) as u32 + u32::from(unit))
+                    .expect("page 0 is never used"),
+            )
+        };
+        let used = &mut ledger.pages[page];
+        let cell;
+        if used.freed == NO_CELL {
+            cell = name(used.untouched);
+            used.untouched += used.cell_units;
+        } else {
+            cell = name(used.freed);
+            // SAFETY: `free` wrote this, and nobody has had the cell since.
+            used.freed = unsafe { self.address(&cell).cast::<u16>().read() };
+        }
+        used.live += 1;
+        if used.is_full() {
+            ledger.with_room[units].pop();
+        }
+        cell
+    }
+
+    /// # Safety
+    /// `cell` came from this arena.
+    pub unsafe fn free(&self, cell: Cell) {
+        let (page, unit) = cell.page_and_unit();
+        let ledger = &mut *self.ledger.0.lock();
+        let used = &mut ledger.pages[page];
+        let with_room = &mut ledger.with_room[usize::from(used.cell_units)];
+        if used.is_full() {
+            used.rank = with_room.len() as u32;
+            with_room.push(page as u32);
+        }
+        // SAFETY: the cell is this arena's, has at least 4 aligned bytes, and has been given up.
+        unsafe { self.address(&cell).cast::<u16>().write(used.freed) };
+        used.freed = unit as u16;
+        used.live -= 1;
+        // The last page of a size stays, or one key could take and return a page with each write.
+        if used.live == 0 && with_room.len() > 1 {
+            self.remove_page(ledger, page);
+        }
+    }
+
+    #[inline]
+    fn page_address(&self, page: usize) -> &AtomicPtr<u8> {
+        let leaf = self.addresses[page / PAGES_PER_LEAF]
+            .get_or_init(|| Box::new([const { AtomicPtr::new(std::ptr::null_mut()) }; _]));
+        &leaf[page % PAGES_PER_LEAF]
+    }
+
+    #[cold]
+    fn add_page(&self, ledger: &mut Ledger, units: usize) -> usize {
+        let page = ledger.unused_numbers.pop().map_or(ledger.pages.len(), |number| number as usize);
+        assert!(page < MAX_PAGES, "an arena is out of names for its cells");
+        ledger.pages.resize(ledger.pages.len().max(page + 1), PageUse::default());
+        ledger.pages[page] = PageUse { cell_units: units as u16, freed: NO_CELL, ..PageUse::default() };
+        ledger.with_room.resize(ledger.with_room.len().max(units + 1), Vec::new());
+        ledger.with_room[units].push(page as u32);
+        self.page_address(page).store(self.pool.take().0.as_ptr(), Relaxed);
+        self.note_crowding(ledger);
+        page
+    }
+
+    #[cold]
+    fn remove_page(&self, ledger: &mut Ledger, page: usize) {
+        let PageUse { cell_units, rank, .. } = ledger.pages[page];
+        let with_room = &mut ledger.with_room[usize::from(cell_units)];
+        with_room.swap_remove(rank as usize);
+        if let Some(&moved) = with_room.get(rank as usize) {
+            ledger.pages[moved as usize].rank = rank;
+        }
+        ledger.unused_numbers.push(page as u32);
+        let address = self.page_address(page).swap(std::ptr::null_mut(), Relaxed);
+        self.pool.give_back(Page(NonNull::new(address).expect("a page in use has an address")));
+        self.note_crowding(ledger);
+    }
+
+    fn note_crowding(&self, ledger: &Ledger) {
+        let crowded = ledger.pages.len() - ledger.unused_numbers.len() > CROWDED_PAGES;
+        if crowded != self.is_crowded() {
+            self.crowded.store(crowded, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! One slot's items: a table and the arena that its cells come from.
+//!
+//! Contract: every cell in the table came from `self.arena` and holds a written item, and cells
+//! never leave this module. Borrowing the table therefore borrows the items: `&self` reads them
+//! and `&mut self` changes them.
+
+use std::sync::Arc;
+
+use super::arena::{Arena, Cell};
+use super::item::{Item, NewItem};
+use super::prefetch;
+use crate::clock::Deadline;
+use crate::key::KeyHasher;
+use crate::table::{Entries, Place, Remains, Table};
+use crate::value::{NewValue, Object, Value};
+
+pub struct Items {
+    table: Table<Cell>,
+    arena: Arc<Arena>,
+}
+
+/// Lets a table look at the cells of the arena that it is bound to.
+struct Cells<'a>(&'a Arena, &'a KeyHasher);
+
+impl Entries<Cell> for Cells<'_> {
+    #[inline]
+    fn hash(&self, cell: &Cell) -> u64 {
+        // SAFETY: only tables of this module see a `Cells`, each with its own arena.
+        self.1.hash(unsafe { Item::at(self.0.address(cell)) }.key())
+    }
+
+    #[inline]
+    fn prefetch(&self, cell: &Cell) {
+        prefetch::read(self.0.address(cell));
+    }
+}
+
+impl Items {
+    pub fn new(arena: Arc<Arena>) -> Self {
+        Self { table: Table::default(), arena }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: u64) {
+        self.table.prefetch_bucket(hash);
+    }
+
+    /// Starts loading the first `lines` cache lines of the item that probably has this hash.
+    #[inline]
+    pub fn prefetch_item(&self, hash: u64, lines: usize, load: impl Fn(*const u8)) {
+        self.table.peek(hash, |cell| {
+            let start = self.arena.address(cell);
+            // An item seldom starts a line, so even a small one may reach into the next.
+            (0..lines).for_each(|line| load(start.wrapping_add(line * 64 - line.min(1) * 16)));
+        });
+    }
+
+    #[inline]
+    pub fn find(&self, hash: u64, key: &[u8]) -> Option<Place> {
+        self.table.find(hash, |cell| self.item(cell).key() == key)
+    }
+
+    #[inline]
+    pub fn get(&self, place: Place) -> Item<'_> {
+        self.item(self.table.get(place))
+    }
+
+    pub fn object_mut(&mut self, place: Place) -> Option<&mut Object> {
+        // SAFETY: `&mut self` has every item to itself for as long as the result lives.
+        unsafe { self.get(place).object_mut() }
+    }
+
+    /// Adds an item whose key is not there.
+    pub fn insert(&mut self, hash: u64, item: NewItem<'_>, hasher: &KeyHasher) -> Place {
+        let cell = store(&self.arena, item);
+        self.table.insert(hash, cell, &Cells(&self.arena, hasher))
+    }
+
+    /// Overwrites the item at `place` with one of the same key.
+    #[inline]
+    pub fn replace(&mut self, place: Place, item: NewItem<'_>) {
+        let cell = self.table.get_mut(place);
+        let address = self.arena.address(cell);
+        // SAFETY: by the contract, and `item` cannot borrow from `self`. The old item is not read
+        // after its box is dropped, and a cell is reused only for an item of its own size.
+        unsafe {
+            let old = Item::at(address);
+            if old.cell_size() != item.cell_size() {
+                return release(&self.arena, std::mem::replace(cell, store(&self.arena, item)));
+            }
+            old.drop_box();
+            item.write(address);
+        }
+    }
+
+    pub fn set_deadline(&mut self, place: Place, deadline: Option<Deadline>) {
+        let cell = self.table.get_mut(place);
+        // SAFETY: by the contract. The old cell is read only until the new one is written, and its
+        // box is dropped once.
+        unsafe {
+            let old = Item::at(self.arena.address(cell));
+            if deadline.is_some_and(|deadline| old.replace_deadline(deadline)) {
+                return;
+            }
+            let value = match old.value() {
+                Value::String(bytes) => NewValue::String(bytes),
+                Value::Object(_) => NewValue::Object(std::mem::take(old.object_mut().expect("it is boxed"))),
+            };
+            let moved = store(&self.arena, NewItem::new(old.key(), value, deadline));
+            release(&self.arena, std::mem::replace(cell, moved));
+        }
+    }
+
+    pub fn remove(&mut self, hash: u64, place: Place, hasher: &KeyHasher) {
+        let cell = self.table.remove(hash, place, &Cells(&self.arena, hasher));
+        // SAFETY: it has just left the table.
+        unsafe { release(&self.arena, cell) }
+    }
+
+    /// One step of [`Table::scan`].
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u32,
+        wanted: usize,
+        hasher: &KeyHasher,
+        mut visit: impl FnMut(Item<'a>),
+    ) -> Option<u32> {
+        self.table.scan(cursor, wanted, &Cells(&self.arena, hasher), |cell| visit(self.item(cell)))
+    }
+
+    /// Removes every item at once, and leaves freeing them for later.
+    pub fn take_all(&mut self) -> Dropped {
+        Dropped { remains: std::mem::take(&mut self.table).into_remains(), arena: Arc::clone(&self.arena) }
+    }
+
+    #[inline]
+    fn item<'a>(&'a self, cell: &'a Cell) -> Item<'a> {
+        // SAFETY: by the contract; callers pass cells of `self.table`.
+        unsafe { Item::at(self.arena.address(cell)) }
+    }
+}
+
+impl Drop for Items {
+    fn drop(&mut self) {
+        if self.len() > 0 {
+            drop(self.take_all());
+        }
+    }
+}
+
+/// Items that nobody can reach any more, under the same contract.
+pub struct Dropped {
+    remains: Remains<Cell>,
+    arena: Arc<Arena>,
+}
+
+impl Dropped {
+    /// Frees up to a few hundred items, and returns their footprint; `None` when none are left.
+    pub fn free_some(&mut self) -> Option<usize> {
+        let cells = self.remains.next_segment(|cell| prefetch::write(self.arena.address(cell)))?;
+        // SAFETY: each has just left the table, and is looked at before it is released.
+        let free = |cell| unsafe {
+            let footprint = Item::at(self.arena.address(&cell)).footprint();
+            release(&self.arena, cell);
+            footprint
+        };
+        Some(cells.map(free).sum())
+    }
+}
+
+impl Drop for Dropped {
+    fn drop(&mut self) {
+        while self.free_some().is_some() {}
+    }
+}
+
+#[inline]
+fn store(arena: &Arena, item: NewItem<'_>) -> Cell {
+    let cell = arena.allocate(item.cell_size());
+    // SAFETY: the cell is new, and of the item's size.
+    unsafe { item.write(arena.address(&cell)) };
+    cell
+}
+
+/// # Safety
+/// `cell` came from `arena` and holds a written item that nothing borrows.
+unsafe fn release(arena: &Arena, cell: Cell) {
+    // SAFETY: the caller's promise; the cell is freed right after its box is dropped.
+    unsafe {
+        Item::at(arena.address(&cell)).drop_box();
+        arena.free(cell);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<Deadline>)>;
+
+    fn contents(items: &Items, hasher: &KeyHasher) -> Model {
+        let (mut found, mut cursor) = (Model::new(), Some(0));
+        while let Some(at) = cursor {
+            cursor = items.scan(at, 50, hasher, |item| {
+                let value = item.value().string().unwrap().to_bytes().into_owned();
+                assert!(found.insert(item.key().to_vec(), (value, item.deadline())).is_none());
+            });
+        }
+        found
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(24))]
+        #[test]
+        fn two_slots_sharing_an_arena_behave_like_two_maps(
+            steps in prop::collection::vec(
+                (0..1000u32, 0..2usize, 0..900usize, prop_oneof![0..40usize, 1000..1010usize, 1990..2100usize], any::<Option<i64>>()),
+                0..6000,
+            )
+        ) {
+            let (arena, hasher) = (Arc::new(Arena::new(Arc::default())), KeyHasher::new([5; 4]));
+            let mut slots = [(); 2].map(|()| (Items::new(arena.clone()), Model::new()));
+            for (mark, (action, slot, number, len, deadline)) in steps.into_iter().enumerate() {
+                let (items, model) = &mut slots[slot];
+                let key = number.to_string().repeat([0, 1, 1, 1, 1, 5, 341, 342][number % 8]).into_bytes();
+                let (hash, value) = (hasher.hash(&key), vec![mark as u8; len]);
+                let place = items.find(hash, &key);
+                prop_assert_eq!(place.is_some(), model.contains_key(&key));
+                let item = NewItem::new(&key, NewValue::String(&value), deadline);
+                match (action, place) {
+                    (0, _) => (drop(items.take_all()), model.clear()),
+                    (..300, Some(place)) => (items.remove(hash, place, &hasher), drop(model.remove(&key))),
+                    (..600, Some(place)) => (items.set_deadline(place, deadline), model.get_mut(&key).unwrap().1 = deadline),
+                    (_, Some(place)) => (items.replace(place, item), drop(model.insert(key, (value, deadline)))),
+                    (_, None) => (_ = items.insert(hash, item, &hasher), drop(model.insert(key, (value, deadline)))),
+                };
+            }
+            for (items, model) in &slots {
+                prop_assert!(items.len() == model.len() && contents(items, &hasher) == *model);
+            }
+        }
+    }
+
+    #[test]
+    fn pages_that_one_size_gave_up_serve_another() {
+        let (arena, hasher) = (Arc::new(Arena::new(Arc::default())), KeyHasher::new([5; 4]));
+        let mut items = Items::new(arena.clone());
+        let mut pages_used = |value: &[u8]| {
+            let addresses = (0..(8 << 20) / value.len()).map(|number| {
+                let key = number.to_le_bytes();
+                let place = items.insert(
+                    hasher.hash(&key),
+                    NewItem::new(&key, NewValue::String(value), None),
+                    &hasher,
+                );
+                arena.address(items.table.get(place)) as usize >> 15
+            });
+            let pages: std::collections::BTreeSet<_> = addresses.collect();
+            items.take_all();
+            pages
+        };
+        let (first, second) = (pages_used(&[1; 100]), pages_used(&[2; 1000]));
+        assert!(second.difference(&first).count() < second.len() / 10);
+    }
+}

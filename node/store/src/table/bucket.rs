@@ -1,0 +1,88 @@
+//! One cache line of a table.
+//!
+//! ```text
+//! | 12 tags | overflow | 3 spare | 12 entries of 4 bytes |
+//! ```
+
+pub const WAYS: usize = 12;
+
+const LOW_BITS: u128 = u128::MAX / 0xff;
+const WAY_MASK: u128 = (LOW_BITS << 7) & ((1 << (8 * WAYS)) - 1);
+
+#[repr(C, align(64))]
+pub struct Bucket<T> {
+    /// A byte of each entry's hash, or 0 for a free way. Then the overflow count.
+    tags: [u8; 16],
+    pub entries: [Option<T>; WAYS],
+}
+
+const _: () =
+    assert!(size_of::<Bucket<std::num::NonZeroU32>>() == 64, "a lookup should touch one cache line");
+
+#[inline]
+fn tag(hash: u64) -> u8 {
+    (hash as u8).max(1)
+}
+
+impl<T> Bucket<T> {
+    pub const fn new() -> Self {
+        Self { tags: [0; 16], entries: [const { None }; WAYS] }
+    }
+
+    /// The ways whose entry may have this hash.
+    #[inline]
+    pub fn candidates(&self, hash: u64) -> Ways {
+        self.tagged(tag(hash))
+    }
+
+    /// Gives the entry back if the bucket is full.
+    #[inline]
+    pub fn add(&mut self, hash: u64, entry: T) -> Result<usize, T> {
+        let Some(way) = self.tagged(0).next() else { return Err(entry) };
+        self.tags[way] = tag(hash);
+        self.entries[way] = Some(entry);
+        Ok(way)
+    }
+
+    #[inline]
+    pub fn take(&mut self, way: usize) -> Option<T> {
+        self.tags[way] = 0;
+        self.entries[way].take()
+    }
+
+    /// Whether any entry passed this bucket on its way to a later one.
+    #[inline]
+    pub fn has_overflowed(&self) -> bool {
+        self.tags[WAYS] != 0
+    }
+
+    /// A count that reaches its maximum stays there until the segment is rebuilt.
+    #[inline]
+    pub fn count_overflow(&mut self, change: i8) {
+        if self.tags[WAYS] != u8::MAX {
+            self.tags[WAYS] = self.tags[WAYS].wrapping_add_signed(change);
+        }
+    }
+
+    #[inline]
+    fn tagged(&self, tag: u8) -> Ways {
+        const LOW_SEVEN: u128 = LOW_BITS * 0x7f;
+        let spread = u128::from(u64::from(tag) * LOW_BITS as u64);
+        let differences = u128::from_le_bytes(self.tags) ^ (spread << 64 | spread);
+        Ways(!(((differences & LOW_SEVEN) + LOW_SEVEN) | differences) & WAY_MASK)
+    }
+}
+
+/// The top bit of each byte says whether that way is in the set.
+pub struct Ways(u128);
+
+impl Iterator for Ways {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let way = (self.0 != 0).then(|| self.0.trailing_zeros() as usize / 8)?;
+        self.0 &= self.0 - 1;
+        Some(way)
+    }
+}
