@@ -1,1 +1,21 @@
+//! The data server: connections, replication and the node's part in failover.
+//!
+//! The thread that starts a node accepts connections. Workers serve clients, each on a lane of the
+//! store. In a cluster one more thread carries the log, and another the control traffic, so that
+//! load cannot delay a lease.
 
+mod accept;
+mod client;
+mod control;
+pub mod failover;
+mod name;
+mod node;
+mod replication;
+mod shard_clock;
+mod shared;
+mod stats;
+mod upkeep;
+mod uplink;
+mod worker;
+
+pub use node::{Config, Node, Observer, StartError, Superseded};

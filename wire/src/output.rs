@@ -45,9 +45,20 @@ impl Output {
         self.pieces.push_back(bytes.clone());
     }
 
-    pub fn push_front(&mut self, bytes: &[u8]) {
+    /// Puts `bytes` after the first `at`.
+    pub fn insert(&mut self, mut at: usize, bytes: &[u8]) {
+        self.seal();
+        let mut index = 0;
+        while at > 0 {
+            if at < self.pieces[index].len() {
+                let rest = self.pieces[index].split_off(at);
+                self.pieces.insert(index + 1, rest);
+            }
+            at -= self.pieces[index].len();
+            index += 1;
+        }
         self.piece_bytes += bytes.len();
-        self.pieces.push_front(Bytes::copy_from_slice(bytes));
+        self.pieces.insert(index, Bytes::copy_from_slice(bytes));
     }
 
     /// Takes back what was pushed since [`Output::len`] was `len`.
@@ -158,13 +169,13 @@ mod tests {
         fn it_behaves_like_a_queue_of_bytes(
             steps in prop::collection::vec((0..5u8, prop_oneof![1..40usize, 8_000..300_000usize]), 0..30)
         ) {
-            let (mut output, mut model) = (Output::default(), VecDeque::new());
+            let (mut output, mut model) = (Output::default(), Vec::new());
             for (mark, (step, size)) in steps.into_iter().enumerate() {
                 let (bytes, some) = (vec![mark as u8; size], size.min(model.len()));
                 match step {
                     0 => (output.push(&bytes), model.extend(&bytes)),
                     1 => (output.push_shared(&bytes.clone().into()), model.extend(&bytes)),
-                    2 => (output.push_front(&bytes), bytes.iter().for_each(|byte| model.push_front(*byte))),
+                    2 => (output.insert(some, &bytes), drop(model.splice(some..some, bytes))),
                     3 => (output.truncate(model.len() - some), model.truncate(model.len() - some)),
                     _ => (prop_assert!(output.copy_to_bytes(some) == model.drain(..some).collect::<Vec<_>>()), ()),
                 };

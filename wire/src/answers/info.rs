@@ -76,7 +76,9 @@ const FIXED_SETTINGS: &[(&str, &str)] = &[
 pub fn config_get(request: Args<'_>, own: &[(&str, &str)], reply: &mut Reply) {
     let patterns: Vec<_> = request.from(2).iter().map(<[u8]>::to_ascii_lowercase).collect();
     let is_wanted = |name: &str| patterns.iter().any(|pattern| glob::matches(pattern, name.as_bytes()));
-    let found: Vec<_> = FIXED_SETTINGS.iter().chain(own).filter(|(name, _)| is_wanted(name)).collect();
+    let fixed =
+        FIXED_SETTINGS.iter().filter(|(name, _)| own.iter().all(|(overridden, _)| overridden != name));
+    let found: Vec<_> = fixed.chain(own).filter(|(name, _)| is_wanted(name)).collect();
     reply.map(found.len());
     found.into_iter().for_each(|(name, value)| reply.field(name).bulk(value));
 }

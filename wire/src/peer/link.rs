@@ -123,11 +123,6 @@ impl<S: AsyncRead> LinkReader<S> {
         Ok(self.buffer.split_to(len).freeze())
     }
 
-    /// Whether more has arrived than has been received.
-    pub fn has_more(&self) -> bool {
-        !self.buffer.is_empty()
-    }
-
     async fn fill(&mut self, len: usize) -> io::Result<()> {
         while let Some(missing @ 1..) = len.checked_sub(self.buffer.len()) {
             if self.buffer.capacity() - self.buffer.len() < missing.min(MAX_READ_BYTES) {
@@ -150,6 +145,11 @@ impl<S: AsyncWrite> LinkWriter<S> {
     /// Dropping the future may leave half a message on the link, so drop the link with it.
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.send_with_bytes(message, &[][..]).await
+    }
+
+    /// Sends more of the bytes that follow a message.
+    pub async fn send_bytes(&mut self, mut bytes: impl Buf) -> io::Result<()> {
+        self.stream.write_all_buf(&mut bytes).await
     }
 
     /// Sends a message and then `bytes` as they are.

@@ -33,8 +33,8 @@ pub trait Subscriber: 'static {
 
 /// Keeps a link to each of `sentinels`, on the calling thread, for as long as that runs.
 pub fn subscribe<P: Platform>(dialer: &Dialer<P>, sentinels: &[Address], subscriber: &Rc<impl Subscriber>) {
-    for sentinel in sentinels.iter().cloned() {
-        let (dialer, subscriber) = (dialer.clone(), Rc::clone(subscriber));
+    for sentinel in sentinels {
+        let (dialer, sentinel, subscriber) = (dialer.clone(), sentinel.clone(), Rc::clone(subscriber));
         dialer.platform().clone().spawn(async move {
             let mut last_failure = None;
             loop {

@@ -70,7 +70,8 @@ impl Requests {
     #[inline]
     pub fn buffer(&mut self) -> &mut Vec<u8> {
         self.end_batch();
-        if self.start > 0 {
+        // Moving what is left costs no more than serving what goes.
+        if self.start > 0 && self.start >= self.bytes.len() / 2 {
             self.discard_served();
         }
         let (len, capacity) = (self.bytes.len(), self.bytes.capacity());
@@ -79,6 +80,12 @@ impl Requests {
         }
         self.crowded = false;
         &mut self.bytes
+    }
+
+    /// Whether so much waits to be served that reading should pause.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.bytes.len() - self.start > MAX_REQUEST_BYTES + MAX_LINE_BYTES
     }
 
     /// Ends the present batch and parses the next, of at most `limit` requests. An empty batch needs
@@ -127,7 +134,7 @@ impl Requests {
         for span in &mut self.spans {
             *span = Span { start: span.start - served as u32, end: span.end - served as u32 };
         }
-        if served > 16 * FULL_BUFFER_BYTES || served < FULL_BUFFER_BYTES / 2 {
+        if !(FULL_BUFFER_BYTES / 2..=16 * FULL_BUFFER_BYTES).contains(&served) {
             self.bytes.shrink_to(FULL_BUFFER_BYTES);
         }
     }

@@ -1,0 +1,70 @@
+//! Parses a batch of requests, finds their commands and keys, and prefetches the keys.
+
+use std::ops::Range;
+
+use seawall_store::KeyRef;
+use seawall_wire::command::{self, Flags, Spec};
+use seawall_wire::io::Platform;
+use seawall_wire::resp::{ProtocolError, Requests};
+
+use crate::worker::Worker;
+
+/// Enough for the cache misses to overlap, and few enough for the lines to stay in the cache.
+const MAX_REQUESTS: usize = 64;
+const MAX_IDLE_KEYS: usize = 1024;
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// One for each of the batch's requests. `None` for an unknown command or a wrong arity.
+    prepared: Vec<(Option<&'static Spec>, Range<usize>)>,
+    keys: Vec<KeyRef>,
+    /// The request that runs next.
+    pub next: usize,
+}
+
+impl Batch {
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        self.next == self.prepared.len()
+    }
+
+    /// The command and keys of the request that runs next, unless it is invalid or there is none.
+    #[inline]
+    pub fn peek(&self) -> Option<(&'static Spec, &[KeyRef])> {
+        let (spec, keys) = self.prepared.get(self.next)?;
+        Some(((*spec)?, &self.keys[keys.clone()]))
+    }
+
+    pub fn spec(&self, request: usize) -> Option<&'static Spec> {
+        self.prepared[request].0
+    }
+
+    /// Returns false if no whole request has arrived.
+    #[inline]
+    pub fn prepare<P: Platform>(
+        &mut self,
+        requests: &mut Requests,
+        worker: &Worker<P>,
+    ) -> Result<bool, ProtocolError> {
+        self.prepared.clear();
+        self.keys.clear();
+        self.keys.shrink_to(MAX_IDLE_KEYS);
+        self.next = 0;
+        let (store, mut will_write) = (&worker.shared.store, false);
+        for request in 0..requests.next_batch(MAX_REQUESTS)? {
+            let (args, first_key) = (requests.get(request), self.keys.len());
+            let spec = command::resolve(args).ok();
+            if let Some(spec) = spec {
+                will_write |= spec.is(Flags::WRITE);
+                store.locate(spec, args, &mut self.keys);
+            }
+            self.prepared.push((spec, first_key..self.keys.len()));
+        }
+        store.prefetch(
+            &self.keys[..self.keys.len().min(MAX_IDLE_KEYS)],
+            worker.typical_item_bytes.get(),
+            will_write,
+        );
+        Ok(!self.prepared.is_empty())
+    }
+}

@@ -1,0 +1,44 @@
+//! The `CLUSTER` commands on a node.
+
+use seawall_wire::answers::{ClusterMap, slot_argument};
+use seawall_wire::command::table::ClusterCommand;
+use seawall_wire::error::CommandError;
+use seawall_wire::io::Platform;
+use seawall_wire::resp::{Args, Reply};
+use seawall_wire::slot::key_slot;
+
+use crate::worker::Worker;
+
+pub fn execute<P: Platform>(
+    command: ClusterCommand,
+    args: Args<'_>,
+    worker: &Worker<P>,
+    reply: &mut Reply,
+) -> Result<(), CommandError> {
+    let (shared, view) = (&*worker.shared, worker.view());
+    if !shared.is_clustered() {
+        return Err(CommandError::CLUSTER_DISABLED);
+    }
+    let map = view.map.as_deref().ok_or(CommandError::CLUSTER_DOWN);
+    match command {
+        ClusterCommand::Slots => map?.cluster_slots(reply),
+        ClusterCommand::Shards => map?.cluster_shards(reply),
+        ClusterCommand::Nodes => map?.cluster_nodes(reply),
+        ClusterCommand::Info => ClusterMap::cluster_info(map.ok(), reply),
+        ClusterCommand::KeySlot => reply.int(key_slot(&args[2]).into()),
+        ClusterCommand::MyId => {
+            let map = map?;
+            reply.bulk(map.topology().node_id(map.myself().ok_or(CommandError::CLUSTER_DOWN)?));
+        }
+        ClusterCommand::CountKeysInSlot => reply.count(shared.store.count_keys_in(slot_argument(&args[2])?)),
+        ClusterCommand::GetKeysInSlot => {
+            args.int(2)?;
+            let (slot, limit) = slot_argument(&args[2])
+                .ok()
+                .zip(usize::try_from(args.int(3)?).ok())
+                .ok_or(CommandError::new("ERR Invalid slot or number of keys"))?;
+            reply.bulks(shared.store.keys_in(slot, limit, shared.clock.read(shared.platform.now())));
+        }
+    }
+    Ok(())
+}

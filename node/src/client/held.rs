@@ -1,0 +1,192 @@
+//! Held replies: a reply waits until a condition holds, while later commands go on executing.
+//!
+//! All replies stay in the connection's one output, in order. A hold marks the point in it beyond
+//! which nothing is sent yet.
+
+use std::collections::VecDeque;
+
+use seawall_wire::output::Output;
+use seawall_wire::time::Mono;
+
+use crate::failover::{Gate, Need, Release};
+
+#[derive(Debug, Default)]
+pub struct Held {
+    holds: VecDeque<Hold>,
+    /// Bytes sent while there were holds, which their positions count too.
+    sent: usize,
+}
+
+#[derive(Debug)]
+struct Hold {
+    position: usize,
+    need: Need,
+    deadline: Mono,
+    /// Set for `WAIT`, whose own reply is written at `position` when the hold ends.
+    wait: Option<Wait>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wait {
+    pub replicas: usize,
+    /// `WAITAOF`, which never finds a copy on disk.
+    pub is_for_disk: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Released {
+    AsFarAsPossible,
+    /// Some replies' outcome is unknown. They have been dropped, and the connection must close.
+    Never,
+}
+
+impl Held {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.holds.is_empty()
+    }
+
+    /// Holds the output from `from` on.
+    pub fn hold(&mut self, from: usize, need: Need, deadline: Mono) {
+        self.holds.push_back(Hold { position: self.sent.wrapping_add(from), need, deadline, wait: None });
+    }
+
+    /// Holds a place at the end of `out` for the reply to a `WAIT`.
+    pub fn wait(&mut self, out: &Output, need: Need, deadline: Mono, wait: Wait) {
+        self.holds.push_back(Hold {
+            position: self.sent.wrapping_add(out.len()),
+            need,
+            deadline,
+            wait: Some(wait),
+        });
+    }
+
+    #[inline]
+    pub fn sendable(&self, out: &Output) -> usize {
+        self.holds.front().map_or(out.len(), |hold| hold.position.wrapping_sub(self.sent))
+    }
+
+    #[inline]
+    pub fn on_sent(&mut self, bytes: usize) {
+        self.sent = self.sent.wrapping_add(bytes);
+    }
+
+    #[inline]
+    pub fn next_deadline(&self) -> Mono {
+        self.holds.front().map_or(Mono::NEVER, |hold| hold.deadline)
+    }
+
+    pub fn len(&self) -> usize {
+        self.holds.len()
+    }
+
+    /// For a client that has hung up, and so would otherwise wait for ever.
+    pub fn cut_waits_short(&mut self, by: Mono) {
+        self.holds.iter_mut().for_each(|hold| hold.deadline = hold.deadline.min(by));
+    }
+
+    pub fn release(&mut self, gate: &Gate, now: Mono, out: &mut Output) -> Released {
+        while let Some(hold) = self.holds.front() {
+            let (release, is_late, ahead) =
+                (gate.release(hold.need, now), now >= hold.deadline, self.sendable(out));
+            match hold.wait {
+                Some(wait) => {
+                    let Some(reply) = wait.reply(gate.copies(hold.need), release, is_late) else { break };
+                    out.insert(ahead, reply.as_bytes());
+                    self.sent = self.sent.wrapping_sub(reply.len());
+                }
+                None if release == Release::Now => {}
+                None if release == Release::Later && !is_late => break,
+                None => {
+                    out.truncate(ahead);
+                    self.holds.clear();
+                    return Released::Never;
+                }
+            }
+            self.holds.pop_front();
+        }
+        Released::AsFarAsPossible
+    }
+}
+
+impl Wait {
+    /// Reaching the number asked for means that the writes are confirmed, so that takes every
+    /// eligible replica, however few were asked for.
+    fn reply(self, copies: usize, release: Release, is_late: bool) -> Option<String> {
+        let copies = if self.is_for_disk { 0 } else { copies };
+        let count = match release {
+            _ if self.replicas == 0 => copies,
+            Release::Now if copies >= self.replicas => copies,
+            Release::Now | Release::Later if !is_late => return None,
+            _ => copies.min(self.replicas - 1),
+        };
+        Some(if self.is_for_disk { format!("*2\r\n:0\r\n:{count}\r\n") } else { format!(":{count}\r\n") })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Buf;
+
+    use super::*;
+    use crate::failover::{Access, Lease};
+
+    fn primary(acknowledged: [u64; 2]) -> Gate {
+        let confirmed = acknowledged[0].min(acknowledged[1]);
+        let acknowledged = (0..).zip(acknowledged).collect();
+        Gate {
+            access: Access::Primary(Lease { confirmed, acknowledged, ..Lease::unconditional(1) }),
+            ..Gate::default()
+        }
+    }
+
+    fn need(frame: u64) -> Need {
+        Need { epoch: 1, wrote: true, frame }
+    }
+
+    fn send(held: &mut Held, gate: &Gate, now: u64, out: &mut Output) -> String {
+        held.release(gate, Mono(now), out);
+        let bytes = out.copy_to_bytes(held.sendable(out));
+        held.on_sent(bytes.len());
+        String::from_utf8(bytes.into()).unwrap()
+    }
+
+    /// `a`, then `b` needing frame 5, a `WAIT 1` for frame 6 that ends at time 10, then `c` needing frame 7.
+    fn pipeline() -> (Held, Output) {
+        let (mut held, mut out) = (Held::default(), Output::default());
+        out.push(b"ab");
+        held.hold(1, need(5), Mono(100));
+        held.wait(&out, need(6), Mono(10), Wait { replicas: 1, is_for_disk: false });
+        held.hold(out.len(), need(7), Mono(100));
+        out.push(b"c");
+        (held, out)
+    }
+
+    #[test]
+    fn replies_leave_in_order_as_their_frames_are_confirmed() {
+        let (mut held, mut out) = pipeline();
+        assert_eq!(send(&mut held, &primary([9, 4]), 0, &mut out), "a");
+        assert_eq!(send(&mut held, &primary([9, 6]), 0, &mut out), "b:2\r\n");
+        assert_eq!(send(&mut held, &primary([9, 7]), 0, &mut out), "c");
+        assert!(held.is_empty());
+    }
+
+    #[test]
+    fn wait_falls_short_while_any_eligible_replica_lacks_the_writes() {
+        let (mut held, mut out) = pipeline();
+        assert_eq!(send(&mut held, &primary([9, 5]), 9, &mut out), "ab");
+        assert_eq!(send(&mut held, &primary([9, 5]), 10, &mut out), ":0\r\n");
+    }
+
+    #[test]
+    fn a_deposed_node_drops_what_it_held_unless_it_handed_over() {
+        let (mut held, mut out) = pipeline();
+        assert_eq!(held.release(&Gate::default(), Mono(0), &mut out), Released::Never);
+        assert_eq!(out.chunk(), b"a");
+        let (mut held, mut out) = pipeline();
+        assert_eq!(
+            send(&mut held, &Gate { sealed: Some((1, 1)), ..Gate::default() }, 0, &mut out),
+            "ab:1\r\nc"
+        );
+    }
+}

@@ -1,0 +1,152 @@
+//! What a node says about itself: `INFO` and `ROLE`. Replication offsets count frames.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use seawall_wire::address::Address;
+use seawall_wire::answers::Info;
+use seawall_wire::command;
+use seawall_wire::io::Platform;
+use seawall_wire::resp::{Args, Reply};
+use seawall_wire::time::Mono;
+
+use crate::accept::MAX_CLIENTS;
+use crate::failover::Access;
+use crate::shared::{Shared, View};
+use crate::stats::Stats;
+
+pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, reply: &mut Reply) {
+    let (mut info, now, totals) = (Info::new(request), shared.platform.now(), shared.store.totals());
+    let (config, stats) = (&shared.config, &shared.stats);
+    if info.section("Server") {
+        info.identity(
+            shared.mode(),
+            config.announce.port,
+            shared.identity.boot,
+            now.since(shared.started_at),
+        )
+        .field("seawall_name", &shared.identity.name)
+        .field("seawall_threads", config.threads);
+    }
+    if info.section("Clients") {
+        info.field("connected_clients", stats.open_connections.load(Relaxed))
+            .field("maxclients", MAX_CLIENTS);
+    }
+    if info.section("Memory") {
+        info.field("used_memory", totals.bytes.max(0))
+            .field("maxmemory", config.maxmemory)
+            .field("maxmemory_policy", "noeviction");
+    }
+    if info.section("Persistence") {
+        let is_loading = shared.is_clustered() && view.position.is_none();
+        info.field("loading", u8::from(is_loading)).field("aof_enabled", 0);
+    }
+    if info.section("Stats") {
+        let commands: u64 =
+            command::all().iter().map(|spec| stats.total(spec.id, |stats| &stats.calls)).sum();
+        info.field("total_connections_received", stats.connections_received.get())
+            .field("total_commands_processed", commands)
+            .field("rejected_connections", stats.connections_refused.get())
+            .field("sync_full", stats.full_syncs.get())
+            .field("sync_partial_ok", stats.resumed_syncs.get())
+            .field("expired_keys", totals.expired)
+            .field("keyspace_hits", totals.hits)
+            .field("keyspace_misses", totals.misses);
+    }
+    if info.section("Replication") {
+        replication(&mut info, view, now);
+    }
+    if info.section("Commandstats") {
+        command_stats(&mut info, stats);
+    }
+    if info.section("Cluster") {
+        info.field("cluster_enabled", u8::from(shared.is_clustered()));
+    }
+    if info.section("Keyspace") && totals.keys > 0 {
+        info.field(
+            "db0",
+            format_args!("keys={},expires={},avg_ttl=0", totals.keys, totals.keys_with_deadline),
+        );
+    }
+    info.finish(reply);
+}
+
+pub fn role(view: &View, now: Mono, reply: &mut Reply) {
+    if let Some((primary, is_linked)) = followed(view, now) {
+        reply.array(5);
+        reply.bulk("slave");
+        reply.bulk(&primary.host);
+        reply.int(primary.port.into());
+        reply.bulk(if is_linked {
+            "connected"
+        } else if view.position.is_none() {
+            "sync"
+        } else {
+            "connect"
+        });
+        return reply.int(offset(view));
+    }
+    reply.array(3);
+    reply.bulk("master");
+    reply.int(offset(view));
+    reply.array(replicas(view).count());
+    for (address, offset) in replicas(view) {
+        reply.bulks([address.host.clone(), address.port.to_string(), offset.to_string()]);
+    }
+}
+
+fn replication(info: &mut Info<'_>, view: &View, now: Mono) {
+    match followed(view, now) {
+        Some((primary, is_linked)) => info
+            .field("role", "slave")
+            .field("master_host", &primary.host)
+            .field("master_port", primary.port)
+            .field("master_link_status", if is_linked { "up" } else { "down" })
+            .field("master_sync_in_progress", u8::from(view.position.is_none()))
+            .field("slave_repl_offset", offset(view))
+            .field("slave_read_only", 1),
+        None => info.field("role", "master"),
+    };
+    info.field("connected_slaves", replicas(view).count());
+    for (index, (Address { host, port }, offset)) in replicas(view).enumerate() {
+        // An eligible replica is less than a second behind.
+        info.field(
+            format_args!("slave{index}"),
+            format_args!("ip={host},port={port},state=online,offset={offset},lag=0"),
+        );
+    }
+    info.field("master_repl_offset", offset(view));
+}
+
+fn command_stats(info: &mut Info<'_>, stats: &Stats) {
+    for spec in command::all() {
+        let calls = stats.total(spec.id, |stats| &stats.calls);
+        let micros = stats.total(spec.id, |stats| &stats.nanos) / 1000;
+        let rejected = stats.total(spec.id, |stats| &stats.rejected);
+        let failed = stats.total(spec.id, |stats| &stats.failed);
+        if calls + rejected > 0 {
+            let each = micros as f64 / calls.max(1) as f64;
+            let line = format!(
+                "calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
+            );
+            info.field(format_args!("cmdstat_{}", spec.name), line);
+        }
+    }
+}
+
+fn offset(view: &View) -> i64 {
+    view.position.unwrap_or_default().offset as i64
+}
+
+/// A replica's primary, and whether it has caught up with it and hears from it.
+fn followed(view: &View, now: Mono) -> Option<(&Address, bool)> {
+    let Access::Replica { readable, trusted_until } = view.gate.access else { return None };
+    Some((&view.map.as_ref()?.primary(view.gate.shard?)?.address, readable && now < trusted_until))
+}
+
+/// A primary's eligible replicas, and how far each has come.
+fn replicas(view: &View) -> impl Iterator<Item = (&Address, u64)> {
+    view.gate.lease().into_iter().flat_map(|lease| &lease.acknowledged).filter_map(|(replica, offset)| {
+        let members = &view.map.as_ref()?.topology().members;
+        Some((&members.values().find(|member| member.incarnation == *replica)?.address, *offset))
+    })
+}

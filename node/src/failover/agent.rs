@@ -1,0 +1,344 @@
+//! One process's life in a cluster, from registering to stopping, across epochs and roles.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use seawall_wire::address::{Address, Name};
+use seawall_wire::peer::{Pairing, Probe, Registration, Report, Stance, ToSentinel};
+use seawall_wire::time::Mono;
+use seawall_wire::topology::{Epoch, Incarnation, Position, Shard, ShardId, Succession, Topology};
+
+use super::gate::{Access, Gate};
+use super::messages::{Ask, Intent, Promise};
+use super::peer::Ack;
+use super::primary::Primary;
+use super::replica::Replica;
+
+/// How long a stopping node tries to hand over or resign.
+pub const STOP_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub name: Name,
+    /// Drawn at random when the process starts.
+    pub boot: u64,
+    pub address: Address,
+    pub zone: Option<Name>,
+}
+
+/// What replication should be doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Duty {
+    #[default]
+    Idle,
+    Follow {
+        pairing: Pairing,
+        primary: Address,
+    },
+    Lead {
+        epoch: Epoch,
+        is_restart: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Stopped,
+    Superseded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Role {
+    Spare,
+    Replica(Replica),
+    Primary(Primary),
+    Superseded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Agent {
+    identity: Identity,
+    topology: Option<Arc<Topology>>,
+    incarnation: Option<Incarnation>,
+    role: Role,
+    /// The end of its copy's log; `None` while the copy is incomplete.
+    position: Option<Position>,
+    /// It may not serve before this, whatever it is appointed to.
+    promised_until: Mono,
+    /// The shard version at which it last offered itself, and so may yet be promoted.
+    offered_at: Option<u64>,
+    has_resigned: bool,
+    sealed: Option<(Epoch, usize)>,
+    is_wedged: bool,
+    stop_by: Option<Mono>,
+}
+
+impl Agent {
+    pub fn new(identity: Identity) -> Self {
+        Self {
+            identity,
+            topology: None,
+            incarnation: None,
+            role: Role::Spare,
+            position: Some(Position::default()),
+            promised_until: Mono::PAST,
+            offered_at: None,
+            has_resigned: false,
+            sealed: None,
+            is_wedged: false,
+            stop_by: None,
+        }
+    }
+
+    /// Takes a topology that is newer than the last.
+    pub fn on_topology(&mut self, now: Mono, topology: Arc<Topology>) {
+        self.sealed = self.seal();
+        self.topology = Some(topology.clone());
+        let Some(me) = topology.members.get(&self.identity.name).filter(|me| me.boot == self.identity.boot)
+        else {
+            if self.incarnation.is_some() {
+                self.role = Role::Superseded;
+            }
+            return;
+        };
+        self.incarnation = Some(me.incarnation);
+        let Some((id, shard)) = me.shard.and_then(|id| Some((id, topology.shard(id)?))) else { return };
+        let timeout = topology.settings.failover_timeout;
+        if self.epoch() != Some(shard.epoch) {
+            let (epoch, primary, replica) = (shard.epoch, shard.primary.incarnation, me.incarnation);
+            let not_before =
+                if shard.succession == Succession::HandOver { Mono::PAST } else { self.promised_until };
+            self.role = if primary == replica {
+                Role::Primary(Primary::new(epoch, timeout, not_before))
+            } else {
+                Role::Replica(Replica::new(now, timeout, Pairing { epoch, primary, replica }))
+            };
+        }
+        match &mut self.role {
+            Role::Primary(primary) => primary.on_topology(&topology, id, shard),
+            Role::Replica(replica) => replica.on_topology(&topology, shard),
+            Role::Spare | Role::Superseded => {}
+        }
+        // A hand-over that came to nothing vouches for no later reply.
+        self.sealed = self.sealed.filter(|(epoch, _)| *epoch != shard.epoch);
+    }
+
+    pub fn on_probe(&mut self, now: Mono, probe: &Probe) -> ToSentinel {
+        let Some(topology) = self.topology.clone() else { return ToSentinel::Alive };
+        let Some(from) = self.incarnation else {
+            let Identity { name, boot, address, zone } = self.identity.clone();
+            let replaces = topology.members.get(&name).map(|earlier| earlier.incarnation);
+            return ToSentinel::Register(Registration { name, boot, replaces, address, zone });
+        };
+        let shard_version = self.shard().map_or(0, |(_, shard)| shard.version);
+        let is_asked = self.shard().is_some_and(|(id, shard)| probe.hand_overs.contains(&(id, shard.epoch)));
+        let (mut stance, mut proposal) = (Stance::Abstaining, None);
+        match &mut self.role {
+            _ if self.is_wedged => {}
+            Role::Primary(primary) => {
+                proposal = primary.on_probe(now, is_asked || self.stop_by.is_some());
+                if primary.is_serving(now) {
+                    stance = Stance::Serving;
+                }
+            }
+            Role::Replica(replica)
+                if replica.is_eligible && self.position.is_some() && !self.has_resigned =>
+            {
+                stance = if replica.trusts_primary(now) { Stance::Trusting } else { Stance::Offering };
+            }
+            _ => {}
+        }
+        if stance == Stance::Offering {
+            self.offered_at = Some(shard_version);
+        }
+        let (nonce, topology_version, position) = (probe.nonce, topology.version, self.position);
+        ToSentinel::Report(Report {
+            nonce,
+            from,
+            topology_version,
+            shard_version,
+            position,
+            stance,
+            proposal,
+        })
+    }
+
+    /// A node whose workers are wedged neither asks nor promises, so that it is replaced.
+    pub fn on_tick(&mut self, now: Mono, is_wedged: bool) {
+        self.is_wedged = is_wedged;
+        if let Role::Primary(primary) = &mut self.role
+            && !is_wedged
+        {
+            primary.on_tick(now);
+        }
+    }
+
+    pub fn on_stop(&mut self, now: Mono) {
+        self.stop_by.get_or_insert(now + STOP_PATIENCE);
+    }
+
+    /// What to send on a lease link now.
+    pub fn ask(&self, now: Mono, pairing: Pairing) -> Option<Ask> {
+        self.leading(pairing).filter(|_| !self.is_wedged)?.ask(now, pairing.replica)
+    }
+
+    pub fn on_ask(&mut self, now: Mono, pairing: Pairing, ask: Ask) -> Option<Promise> {
+        let (timeout, version) = (self.topology.as_ref()?.settings.failover_timeout, self.shard()?.1.version);
+        let is_wedged = self.is_wedged;
+        let replica = self.following(pairing)?;
+        replica.on_ask(now, timeout, ask);
+        if !replica.is_attached || is_wedged {
+            return None;
+        }
+        self.promised_until = now + timeout;
+        self.has_resigned |= self.stop_by.is_some() && self.offered_at != Some(version);
+        let intent = match self.stop_by {
+            None => Intent::Stay,
+            Some(_) if self.has_resigned => Intent::Resign,
+            Some(_) => Intent::Leave,
+        };
+        Some(Promise { asked_at: ask.asked_at, intent })
+    }
+
+    pub fn on_promise(&mut self, now: Mono, pairing: Pairing, promise: Promise) {
+        if let Some(primary) = self.primary(pairing.epoch) {
+            primary.on_promise(now, pairing.replica, promise);
+        }
+    }
+
+    /// The primary has found this replica's complete copy to be a prefix of its log.
+    pub fn on_attached(&mut self, pairing: Pairing) {
+        if let Some(replica) = self.following(pairing) {
+            replica.is_attached = true;
+        }
+    }
+
+    /// The copy's log has a new end: a frame was received or cut, or the copy was dropped.
+    pub fn on_position(&mut self, position: Option<Position>) {
+        self.position = position;
+        match (&mut self.role, position) {
+            (Role::Replica(replica), None) => replica.on_copy_dropped(),
+            (Role::Primary(primary), Some(end)) if end.epoch == primary.epoch => primary.on_cut(end.offset),
+            _ => {}
+        }
+    }
+
+    /// Everything received has been applied. Starts serving, or says how long to wait first.
+    pub fn on_log_opened(&mut self, now: Mono, epoch: Epoch) -> Result<(), Duration> {
+        let log_end = self.position.unwrap_or_default().offset;
+        self.primary(epoch).map_or(Ok(()), |primary| primary.on_log_opened(now, log_end))
+    }
+
+    pub fn on_ack(&mut self, now: Mono, pairing: Pairing, ack: Ack) {
+        if let Some(primary) = self.primary(pairing.epoch) {
+            primary.on_ack(now, pairing.replica, ack);
+        }
+    }
+
+    /// A replica cannot resume. Returns whether it may drop its copy and start over.
+    pub fn on_diverged(&mut self, pairing: Pairing) -> bool {
+        self.primary(pairing.epoch).is_some_and(|primary| primary.on_diverged(pairing.replica))
+    }
+
+    /// The log has stopped at the last position given, as [`Agent::freeze`] asked.
+    pub fn on_frozen(&mut self, now: Mono, epoch: Epoch, attempt: u64) {
+        if let Some(primary) = self.primary(epoch) {
+            primary.on_frozen(now, attempt);
+        }
+    }
+
+    pub fn gate(&self) -> Gate {
+        let access = match &self.role {
+            Role::Primary(primary) => Access::Primary(primary.lease()),
+            Role::Replica(replica) => replica.access(self.position.is_some()),
+            Role::Spare | Role::Superseded => return Gate::default(),
+        };
+        Gate { shard: self.shard().map(|(id, _)| id), access, sealed: self.seal() }
+    }
+
+    pub fn duty(&self) -> Duty {
+        match &self.role {
+            Role::Primary(primary) => {
+                let is_restart =
+                    self.shard().is_some_and(|(_, shard)| shard.succession == Succession::Restart);
+                Duty::Lead { epoch: primary.epoch, is_restart }
+            }
+            Role::Replica(Replica { pairing, primary_address: Some(primary), .. }) => {
+                Duty::Follow { pairing: *pairing, primary: primary.clone() }
+            }
+            _ => Duty::Idle,
+        }
+    }
+
+    /// Set while a hand-over needs the log to stop: the number of that attempt.
+    pub fn freeze(&self) -> Option<u64> {
+        if let Role::Primary(primary) = &self.role { primary.freeze() } else { None }
+    }
+
+    /// Every other member has the log up to this frame.
+    pub fn log_floor(&self) -> u64 {
+        if let Role::Primary(primary) = &self.role { primary.log_floor() } else { 0 }
+    }
+
+    /// Whether this node is the pairing's primary, and the replica one of its shard's members.
+    pub fn leads(&self, pairing: Pairing) -> bool {
+        self.leading(pairing).is_some()
+    }
+
+    pub fn ending(&self, now: Mono) -> Option<Ending> {
+        let is_free = match &self.role {
+            Role::Superseded => return Some(Ending::Superseded),
+            Role::Spare => true,
+            Role::Primary(primary) => primary.is_alone(),
+            Role::Replica(replica) => replica.is_dispensable(now, self.has_resigned),
+        };
+        (self.stop_by? <= now || is_free).then_some(Ending::Stopped)
+    }
+
+    pub fn topology(&self) -> Option<&Arc<Topology>> {
+        self.topology.as_ref()
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        self.position
+    }
+
+    fn shard(&self) -> Option<(ShardId, &Shard)> {
+        let topology = self.topology.as_ref()?;
+        let id = topology.members.get(&self.identity.name)?.shard?;
+        Some((id, topology.shard(id)?))
+    }
+
+    fn epoch(&self) -> Option<Epoch> {
+        match &self.role {
+            Role::Primary(primary) => Some(primary.epoch),
+            Role::Replica(replica) => Some(replica.pairing.epoch),
+            Role::Spare | Role::Superseded => None,
+        }
+    }
+
+    fn seal(&self) -> Option<(Epoch, usize)> {
+        match &self.role {
+            Role::Primary(primary) if primary.is_sealed() => {
+                Some((primary.epoch, primary.lease().acknowledged.len()))
+            }
+            _ => self.sealed,
+        }
+    }
+
+    fn leading(&self, pairing: Pairing) -> Option<&Primary> {
+        let Role::Primary(primary) = &self.role else { return None };
+        let is_mine = primary.epoch == pairing.epoch && self.incarnation == Some(pairing.primary);
+        (is_mine && primary.knows(pairing.replica)).then_some(primary)
+    }
+
+    fn primary(&mut self, epoch: Epoch) -> Option<&mut Primary> {
+        let Role::Primary(primary) = &mut self.role else { return None };
+        (primary.epoch == epoch).then_some(primary)
+    }
+
+    fn following(&mut self, pairing: Pairing) -> Option<&mut Replica> {
+        let Role::Replica(replica) = &mut self.role else { return None };
+        (replica.pairing == pairing && replica.primary_address.is_some()).then_some(replica)
+    }
+}

@@ -1,0 +1,128 @@
+//! Starts a node's threads, and stops it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use seawall_wire::address::{Address, Name};
+use seawall_wire::io::{ListenError, Platform, Port, ScopedTask};
+use seawall_wire::topology::{Epoch, ShardId};
+use tokio::sync::mpsc::unbounded_channel;
+
+use crate::accept::{self, Inboxes};
+use crate::failover::{Access, Ending, Identity};
+use crate::shared::Shared;
+use crate::{control, name, replication, worker};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub bind: SocketAddr,
+    pub announce: Address,
+    pub name: Option<Name>,
+    pub zone: Option<Name>,
+    /// The sentinels. Without any, the node is a standalone server.
+    pub join: Vec<Address>,
+    pub threads: usize,
+    /// In bytes; 0 is no limit.
+    pub maxmemory: u64,
+    pub dir: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Listen(#[from] ListenError),
+    #[error("cannot use {}: {cause}", path.display())]
+    Dir { path: PathBuf, cause: io::Error },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the cluster no longer knows this process as {0}: a later start took the name, or its shard was abandoned"
+)]
+pub struct Superseded(Name);
+
+pub struct Node<P: Platform> {
+    shared: Arc<Shared<P>>,
+    _accepting: ScopedTask,
+    _directory_lock: Option<P::File>,
+}
+
+impl<P: Platform> Node<P> {
+    pub async fn start(platform: P, config: Config) -> Result<Self, StartError> {
+        let port = Port::open(&platform, config.bind, "--port").await?;
+        let (name, directory_lock) = name::choose(&platform, &config)?;
+        tracing::info!(%name, address = %config.announce, threads = config.threads, "node started");
+        let identity = Identity {
+            name,
+            boot: platform.random(),
+            address: config.announce.clone(),
+            zone: config.zone.clone(),
+        };
+        let shared = Arc::new(Shared::new(platform.clone(), config, identity));
+
+        let (clients, appliers) =
+            (0..shared.config.threads).map(|index| worker::spawn(&shared, index)).unzip();
+        let ((lease_links, for_control), (log_links, for_replication)) =
+            (unbounded_channel(), unbounded_channel());
+        if shared.is_clustered() {
+            let (one, other) = (shared.clone(), shared.clone());
+            platform.spawn_thread("control", move || control::run(one, for_control));
+            platform.spawn_thread("replication", move || replication::run(other, for_replication, appliers));
+        }
+        let accepting = accept::run(shared.clone(), port, Inboxes { clients, lease_links, log_links });
+        Ok(Self { shared, _accepting: platform.spawn_scoped(accepting), _directory_lock: directory_lock })
+    }
+
+    pub fn observer(&self) -> Observer<P> {
+        Observer(self.shared.clone())
+    }
+
+    /// Serves until `stop`, then hands over or resigns. The threads run until the process ends.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Superseded> {
+        let shared = &self.shared;
+        if !shared.is_clustered() {
+            stop.await;
+            return Ok(());
+        }
+        let mut orders = shared.orders.subscribe();
+        let stopping = async {
+            stop.await;
+            tracing::info!("stopping");
+            shared.step(|agent, now| agent.on_stop(now));
+            std::future::pending().await
+        };
+        let ending = async { orders.wait_for(|orders| orders.ending.is_some()).await.ok()?.ending };
+        let ending = tokio::select! { ending = ending => ending, never = stopping => never };
+        if ending == Some(Ending::Superseded) {
+            return Err(Superseded(shared.identity.name.clone()));
+        }
+        // Clients and routers that have not yet seen the new map still get their `MOVED`.
+        shared.platform.sleep(shared.timeout() / 2).await;
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub struct Observer<P: Platform>(Arc<Shared<P>>);
+
+impl<P: Platform> Observer<P> {
+    /// A primary that serves, a replica that has caught up, or a spare that has joined.
+    pub fn is_ready(&self) -> bool {
+        let view = self.0.view.borrow().clone();
+        match &view.gate.access {
+            Access::Primary(lease) => lease.admits(self.0.platform.now(), false),
+            Access::Replica { readable, .. } => *readable,
+            Access::Spare => {
+                view.map.is_some_and(|map| map.myself().is_some_and(|me| me.boot == self.0.identity.boot))
+            }
+        }
+    }
+
+    /// The shard for which a command would pass the lease check now.
+    pub fn leased_shard(&self) -> Option<(ShardId, Epoch)> {
+        let (now, view) = (self.0.platform.now(), self.0.view.borrow());
+        view.gate.shard.zip(view.gate.lease().filter(|lease| now < lease.held_until).map(|lease| lease.epoch))
+    }
+}

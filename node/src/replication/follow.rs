@@ -1,0 +1,121 @@
+//! A replica's end of the log link.
+
+use std::convert::Infallible;
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use seawall_wire::address::Address;
+use seawall_wire::io::Platform;
+use seawall_wire::peer::{Link, Pairing, Purpose};
+use seawall_wire::topology::Position;
+
+use super::Replicator;
+use super::apply::Work;
+use super::backlog::Frame;
+use super::messages::{FrameHead, Start};
+use crate::uplink;
+
+/// How long the link may be silent, in failover timeouts. A copy that is given up starts over.
+const PATIENCE: u32 = 2;
+const PATIENCE_WHILE_COPYING: u32 = 10;
+/// A large frame gets the time that it would take at 1 MB a second.
+const PATIENCE_PER_BYTE: Duration = Duration::from_micros(1);
+
+pub async fn follow<P: Platform>(
+    replicator: &Replicator<P>,
+    pairing: Pairing,
+    primary: &Address,
+) -> Infallible {
+    tracing::info!(%primary, epoch = pairing.epoch, "following the shard's primary");
+    let session = async |link| receive_log(replicator, pairing, link).await;
+    uplink::keep(&replicator.shared, primary, Purpose::Log(pairing), session).await
+}
+
+async fn receive_log<P: Platform>(
+    replicator: &Replicator<P>,
+    pairing: Pairing,
+    mut link: Link<P::Stream>,
+) -> io::Result<Infallible> {
+    let Replicator { shared, backlog, appliers } = replicator;
+    let (platform, timeout) = (&shared.platform, shared.timeout());
+    let mut last = backlog.borrow().end();
+    let opening = async {
+        link.send(&last).await?;
+        link.receive().await
+    };
+    match platform.timeout(timeout * PATIENCE, opening).await?? {
+        Start::Resume => shared.step(|agent, _| agent.on_attached(pairing)),
+        Start::Copy => {
+            tracing::info!("copying the shard from its primary");
+            last = None;
+            replicator.drop_copy().await;
+        }
+        Start::NotYet => {
+            return Err(io::Error::other("the log has diverged, and the replica is still eligible"));
+        }
+    }
+    let mut heard_at = platform.now();
+    loop {
+        let is_copying = backlog.borrow().end().is_none();
+        let patience = timeout * if is_copying { PATIENCE_WHILE_COPYING } else { PATIENCE };
+        let head: FrameHead = platform.timeout(patience, link.receive()).await??;
+        if last.is_some_and(|last| head.position.offset != last.offset + 1) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "a frame is missing from the log"));
+        }
+        let now = platform.now();
+        if last.unwrap_or_default() == Position::default() {
+            shared.clock.adopt(now, head.clock);
+            shared.clock.compare_with_wall(now, platform.unix_time());
+        } else {
+            shared.clock.follow(now, now.since(heard_at), head.clock);
+        }
+        (heard_at, last) = (now, Some(head.position));
+
+        let runs = receive_runs(platform, &mut link, &head, patience).await?;
+        appliers.submit(Work::Apply(runs.clone())).await;
+        if !is_copying {
+            let mut backlog = backlog.borrow_mut();
+            backlog.push(Frame {
+                position: head.position,
+                at: now,
+                runs: runs.into_iter().map(|run| vec![run]).collect(),
+            });
+            backlog.trim(now, head.floor, u64::MAX);
+            shared.step(|agent, _| agent.on_position(last));
+        } else if head.completes_copy {
+            appliers.drain().await;
+            tracing::info!(keys = shared.store.totals().keys, "the copy is complete");
+            backlog.borrow_mut().reset(last);
+            shared.step(|agent, _| {
+                agent.on_position(last);
+                agent.on_attached(pairing);
+            });
+        }
+        platform.timeout(patience, link.send(&head.position.offset)).await??;
+    }
+}
+
+async fn receive_runs<P: Platform>(
+    platform: &P,
+    link: &mut Link<P::Stream>,
+    head: &FrameHead,
+    patience: Duration,
+) -> io::Result<Vec<Bytes>> {
+    let mut runs = Vec::new();
+    for &len in &head.run_lengths {
+        let patience = patience + PATIENCE_PER_BYTE * u32::try_from(len).unwrap_or(u32::MAX);
+        runs.push(platform.timeout(patience, link.reader.receive_bytes(len as usize)).await??);
+    }
+    Ok(runs)
+}
+
+impl<P: Platform> Replicator<P> {
+    /// Stops serving reads from the copy, and empties the store.
+    pub(super) async fn drop_copy(&self) {
+        self.backlog.borrow_mut().reset(None);
+        self.shared.step(|agent, _| agent.on_position(None));
+        self.shared.store.lanes().fence();
+        self.appliers.submit(Work::DropEverything).await;
+    }
+}

@@ -1,0 +1,161 @@
+//! A primary's side of replication: opening the log, cutting frames, and keeping what replicas need.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::Duration;
+
+use seawall_store::log::Run;
+use seawall_store::{Authority, Sweep};
+use seawall_wire::io::Platform;
+use seawall_wire::time::Mono;
+use seawall_wire::topology::{Epoch, Incarnation, Position};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::{Notify, watch};
+
+use super::Replicator;
+use super::backlog::Frame;
+use super::feed::Feed;
+use crate::accept::NewLink;
+
+/// How long writes that nobody waits for gather before they are sent.
+const LINGER: Duration = Duration::from_millis(1);
+
+/// What the cutting loop and the feeds share during one epoch.
+pub struct Log<P: Platform> {
+    pub replicator: Rc<Replicator<P>>,
+    /// The offset of the last frame.
+    pub end: watch::Sender<u64>,
+    /// A feed has moved on, or ended.
+    pub trim_wanted: Notify,
+}
+
+pub async fn lead<P: Platform>(
+    replicator: &Rc<Replicator<P>>,
+    epoch: Epoch,
+    is_restart: bool,
+    new_links: &mut UnboundedReceiver<NewLink<P>>,
+) -> Infallible {
+    let shared = &*replicator.shared;
+    let has_replicas =
+        shared.inspect(|agent| agent.topology().is_some_and(|known| known.settings.replicas > 0));
+    let end = take_over(replicator, epoch, is_restart, has_replicas).await;
+    tracing::info!(epoch, keys = shared.store.totals().keys, "serving as the shard's primary");
+    if !has_replicas {
+        return std::future::pending().await;
+    }
+
+    let log = Rc::new(Log {
+        replicator: replicator.clone(),
+        end: watch::Sender::new(end),
+        trim_wanted: Notify::new(),
+    });
+    let mut feeds = BTreeMap::<Incarnation, Feed>::new();
+    let (mut orders, tick) = (shared.orders.subscribe(), shared.tick());
+    let (mut frozen, mut next_tick, mut cut_by) = (None, Mono::PAST, Mono::NEVER);
+    loop {
+        let (now, freeze) = (shared.platform.now(), orders.borrow_and_update().freeze);
+        if now >= next_tick {
+            // Even an empty frame shows that the replicas are up to date, and carries the clock.
+            (next_tick, cut_by) = (now + tick, now);
+            feeds.retain(|_, feed| feed.survives_tick());
+        }
+        if let Some(attempt) = freeze.filter(|_| frozen != freeze) {
+            shared.store.lanes().fence();
+            log.cut(epoch);
+            shared.step(|agent, now| agent.on_frozen(now, epoch, attempt));
+        } else if freeze.is_none() && (now >= cut_by || frozen.is_some()) {
+            log.cut(epoch);
+        }
+        frozen = freeze;
+        cut_by = if now >= cut_by { Mono::NEVER } else { cut_by };
+        log.trim(now, feeds.values().filter_map(Feed::acknowledged).min());
+
+        tokio::select! {
+            biased;
+            _ = orders.changed() => {}
+            Some(link) = new_links.recv() => {
+                // The old feed ends first, so that it cannot speak for the replica any more.
+                feeds.remove(&link.pairing.replica);
+                feeds.extend((link.pairing.epoch == epoch).then(|| (link.pairing.replica, Feed::start(&log, link))));
+            }
+            () = shared.cut_now.notified() => cut_by = Mono::PAST,
+            () = shared.cut_soon.notified() => cut_by = cut_by.min(shared.platform.now() + LINGER),
+            () = log.trim_wanted.notified() => {}
+            () = shared.platform.sleep(cut_by.min(next_tick).since(now)) => {}
+        }
+    }
+}
+
+/// Returns the offset at which the log ends, once the node may serve.
+async fn take_over<P: Platform>(
+    replicator: &Replicator<P>,
+    epoch: Epoch,
+    is_restart: bool,
+    has_replicas: bool,
+) -> u64 {
+    let shared = &*replicator.shared;
+    if replicator.backlog.borrow().end().is_none() {
+        replicator.drop_copy().await;
+        replicator.backlog.borrow_mut().reset(Some(Position::default()));
+        shared.step(|agent, _| agent.on_position(Some(Position::default())));
+    }
+    replicator.appliers.drain().await;
+    let end = replicator.backlog.borrow().end().unwrap_or_default().offset;
+    if has_replicas {
+        shared.store.lanes().start(end + 1);
+    }
+    // A copy that was not eligible may lack invalidations, and keys with a TTL are the cached ones.
+    let mut purge = Sweep::of_all_deadlines();
+    let mut purge_step = || {
+        let mut db = shared.store.open(0);
+        db.act_as(Authority::Primary, shared.clock.read(shared.platform.now()));
+        purge.step(&mut db)
+    };
+    while is_restart && shared.store.totals().keys_with_deadline > 0 && purge_step() {
+        tokio::task::yield_now().await;
+    }
+    while let Err(remaining) = shared.step(|agent, now| agent.on_log_opened(now, epoch)) {
+        shared.platform.sleep(remaining).await;
+    }
+    end
+}
+
+/// Writes that never left this node still go into its log, so that its position shows them.
+pub fn step_down<P: Platform>(replicator: &Replicator<P>, epoch: Epoch) {
+    let shared = &*replicator.shared;
+    tracing::info!(epoch, "no longer the shard's primary");
+    shared.throttle(false);
+    shared.store.lanes().fence();
+    let runs = shared.store.lanes().cut();
+    if !runs.is_empty() {
+        replicator.append(epoch, shared.platform.now(), runs);
+    }
+}
+
+impl<P: Platform> Log<P> {
+    fn cut(&self, epoch: Epoch) {
+        let shared = &self.replicator.shared;
+        // Read first: every write from before this moment is then in the frame.
+        let at = shared.platform.now();
+        self.end.send_replace(self.replicator.append(epoch, at, shared.store.lanes().cut()));
+    }
+
+    /// `acknowledged` is how far the slowest connected replica has come.
+    fn trim(&self, now: Mono, acknowledged: Option<u64>) {
+        let Replicator { shared, backlog, .. } = &*self.replicator;
+        let mut backlog = backlog.borrow_mut();
+        backlog.trim(now, shared.inspect(|agent| agent.log_floor()), acknowledged.unwrap_or(u64::MAX));
+        shared.throttle(backlog.is_over_budget());
+    }
+}
+
+impl<P: Platform> Replicator<P> {
+    fn append(&self, epoch: Epoch, at: Mono, runs: Vec<Run>) -> u64 {
+        let mut backlog = self.backlog.borrow_mut();
+        let position = Position { epoch, offset: backlog.end().unwrap_or_default().offset + 1 };
+        backlog.push(Frame { position, at, runs });
+        self.shared.step(|agent, _| agent.on_position(Some(position)));
+        position.offset
+    }
+}

@@ -1,0 +1,133 @@
+//! What a node's threads share, and how the agent's decisions reach them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use seawall_store::Store;
+use seawall_wire::answers::{ClusterMap, Mode};
+use seawall_wire::io::{Dialer, Platform};
+use seawall_wire::time::Mono;
+use seawall_wire::topology::{Position, Settings};
+use tokio::sync::{Notify, watch};
+
+use crate::Config;
+use crate::failover::{Access, Agent, Duty, Ending, Gate, Identity, Lease};
+use crate::shard_clock::ShardClock;
+use crate::stats::Stats;
+
+/// What to go by until the sentinels have said otherwise.
+const ASSUMED_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// What the workers go by. Each keeps a copy, and renews it after taking its lane.
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    pub gate: Gate,
+    pub map: Option<Arc<ClusterMap>>,
+    pub position: Option<Position>,
+    /// A replica that is making progress needs more of the log than its budget allows.
+    pub is_throttled: bool,
+}
+
+/// What the other threads go by.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Orders {
+    pub duty: Duty,
+    pub freeze: Option<u64>,
+    pub ending: Option<Ending>,
+}
+
+pub struct Shared<P: Platform> {
+    pub platform: P,
+    pub dialer: Dialer<P>,
+    pub config: Config,
+    pub identity: Identity,
+    pub started_at: Mono,
+    pub store: Store,
+    pub clock: ShardClock,
+    pub stats: Stats,
+    pub view: watch::Sender<View>,
+    pub orders: watch::Sender<Orders>,
+    /// The lanes hold effects that should be cut soon.
+    pub cut_soon: Notify,
+    /// A reply waits for the open frame.
+    pub cut_now: Notify,
+    /// Each change makes the lease links ask for promises.
+    pub ask_now: watch::Sender<()>,
+    agent: Mutex<Agent>,
+}
+
+impl<P: Platform> Shared<P> {
+    pub fn new(platform: P, config: Config, identity: Identity) -> Self {
+        let mut view = View::default();
+        if config.join.is_empty() {
+            view.gate.access = Access::Primary(Lease::unconditional(0));
+        }
+        Self {
+            dialer: Dialer::new(platform.clone()),
+            started_at: platform.now(),
+            store: Store::new(config.threads, [(); 4].map(|()| platform.random())),
+            clock: ShardClock::new(platform.now(), platform.unix_time()),
+            stats: Stats::new(config.threads),
+            view: watch::Sender::new(view),
+            orders: watch::Sender::default(),
+            cut_soon: Notify::new(),
+            cut_now: Notify::new(),
+            ask_now: watch::Sender::default(),
+            agent: Mutex::new(Agent::new(identity.clone())),
+            platform,
+            config,
+            identity,
+        }
+    }
+
+    pub fn is_clustered(&self) -> bool {
+        !self.config.join.is_empty()
+    }
+
+    pub fn mode(&self) -> Mode {
+        if self.is_clustered() { Mode::Cluster } else { Mode::Standalone }
+    }
+
+    /// The failover timeout, T.
+    pub fn timeout(&self) -> Duration {
+        self.inspect(|agent| {
+            agent.topology().map_or(ASSUMED_TIMEOUT, |known| known.settings.failover_timeout)
+        })
+    }
+
+    pub fn tick(&self) -> Duration {
+        self.timeout() / Settings::TICKS_PER_TIMEOUT
+    }
+
+    pub fn inspect<T>(&self, question: impl FnOnce(&Agent) -> T) -> T {
+        question(&self.agent.lock())
+    }
+
+    /// Gives the agent an event, and publishes what follows from it. The gate goes out before the
+    /// orders, so whoever acts on an order and then takes the lanes knows that the workers obey it.
+    pub fn step<T>(&self, event: impl FnOnce(&mut Agent, Mono) -> T) -> T {
+        let agent = &mut *self.agent.lock();
+        let now = self.platform.now();
+        let outcome = event(agent, now);
+
+        let shown = self.view.borrow().map.as_ref().map(|map| map.topology().version);
+        let newer = agent.topology().filter(|topology| Some(topology.version) != shown);
+        let map = newer
+            .map(|topology| Arc::new(ClusterMap::new(topology.clone(), Some(self.identity.name.clone()))));
+        let (gate, position) = (agent.gate(), agent.position());
+        self.view.send_if_modified(|view| {
+            let is_changed = map.is_some() || (&gate, position) != (&view.gate, view.position);
+            (view.gate, view.position, view.map) = (gate, position, map.or(view.map.take()));
+            is_changed
+        });
+        let orders = Orders { duty: agent.duty(), freeze: agent.freeze(), ending: agent.ending(now) };
+        self.orders.send_if_modified(|current| std::mem::replace(current, orders) != *current);
+        outcome
+    }
+
+    pub fn throttle(&self, is_throttled: bool) {
+        self.view
+            .send_if_modified(|view| std::mem::replace(&mut view.is_throttled, is_throttled) != is_throttled);
+    }
+}

@@ -1,0 +1,50 @@
+//! A worker's background work: expiry, freeing dropped slots, and showing that it is alive.
+//!
+//! It goes in short steps, and the worker's connections get their turn between any two.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use seawall_store::{Authority, Sweep};
+use seawall_wire::io::Platform;
+
+use crate::worker::Worker;
+
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_millis(400);
+
+pub async fn run<P: Platform>(worker: Rc<Worker<P>>) {
+    let shared = &*worker.shared;
+    let mut sweep = Sweep::new(worker.index, shared.config.threads);
+    loop {
+        let began = shared.platform.now();
+        shared.clock.compare_with_wall(began, shared.platform.unix_time());
+        worker.typical_item_bytes.set(shared.store.typical_item_bytes());
+        while step(&worker, &mut sweep) {
+            tokio::task::yield_now().await;
+        }
+        // A long round earns a longer pause, which leaves most of the core to clients.
+        let spent = shared.platform.now().since(began);
+        shared.platform.sleep((3 * spent).clamp(MIN_PAUSE, MAX_PAUSE)).await;
+    }
+}
+
+/// Returns whether there is more to do.
+fn step<P: Platform>(worker: &Worker<P>, sweep: &mut Sweep) -> bool {
+    let shared = &*worker.shared;
+    worker.stats().heartbeat.add(1);
+    let mut db = shared.store.open(worker.index);
+    if db.free_step() {
+        return true;
+    }
+    let (view, now) = (worker.view(), shared.platform.now());
+    if view.is_throttled || !view.gate.lease().is_some_and(|lease| lease.admits(now, true)) {
+        return false;
+    }
+    db.act_as(Authority::Primary, shared.clock.read(now));
+    let has_more = sweep.step(&mut db);
+    if db.started_a_run() {
+        shared.cut_soon.notify_one();
+    }
+    has_more
+}

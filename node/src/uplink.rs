@@ -1,0 +1,34 @@
+//! Keeps one of a replica's links to its primary open.
+
+use std::convert::Infallible;
+use std::io;
+use std::time::Duration;
+
+use seawall_wire::address::Address;
+use seawall_wire::io::Platform;
+use seawall_wire::peer::{Hello, Link, Purpose};
+
+use crate::shared::Shared;
+
+/// A new primary may learn of its role a moment after its replicas do.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+
+/// Runs `session` on a new link each time that it fails.
+pub async fn keep<P: Platform>(
+    shared: &Shared<P>,
+    primary: &Address,
+    purpose: Purpose,
+    mut session: impl AsyncFnMut(Link<P::Stream>) -> io::Result<Infallible>,
+) -> Infallible {
+    let hello =
+        Hello { cluster: shared.inspect(|agent| agent.topology().map(|known| known.cluster)), purpose };
+    let (platform, mut pause) = (&shared.platform, FIRST_PAUSE);
+    loop {
+        let began = platform.now();
+        let Err(error) = async { session(Link::dial(&shared.dialer, primary, &hello).await?).await }.await;
+        tracing::debug!(%primary, ?purpose, %error, "no link to the primary; retrying");
+        let has_lasted = platform.now().since(began) > shared.tick();
+        pause = if has_lasted { FIRST_PAUSE } else { (2 * pause).min(shared.tick()) };
+        platform.sleep(pause).await;
+    }
+}
