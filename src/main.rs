@@ -1,1 +1,57 @@
-fn main() {}
+//! The `seawall` binary: the command line, and the processes that run the roles.
+
+mod cli;
+mod cluster;
+mod health;
+mod machine;
+mod process;
+mod roles;
+mod up;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use seawall_wire::io::Os;
+
+use crate::cli::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const USAGE_ERROR: u8 = 2;
+
+fn main() -> ExitCode {
+    process::abort_on_panic();
+    let cli = match cli::parse() {
+        Ok(cli) => cli,
+        Err(error) => return fail(&error, USAGE_ERROR.into()),
+    };
+    process::log_to_stderr(cli.log_level);
+    process::raise_open_files_limit();
+    match Os::block_on(run(cli)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => fail(&error, ExitCode::FAILURE),
+    }
+}
+
+async fn run(cli: Cli) -> anyhow::Result<()> {
+    if cli.child_of_up {
+        up::end_with_parent();
+    }
+    match cli.command {
+        Command::Up(flags) => up::run(flags, cli.log_level).await,
+        Command::Node(flags) => roles::node(flags).await,
+        Command::Sentinel(flags) => roles::sentinel(flags).await,
+        Command::Router(flags) => roles::router(flags).await,
+        Command::Cluster(request) => cluster::run(request).await,
+        Command::Sweep { scratch } => up::sweep(&scratch),
+    }
+}
+
+/// Always one line, whatever a library or a user's own text put in the message.
+fn fail(error: &anyhow::Error, code: ExitCode) -> ExitCode {
+    let message = format!("{error:#}");
+    let words: Vec<_> = message.split([' ', '\t', '\r', '\n']).filter(|word| !word.is_empty()).collect();
+    let _ = writeln!(io::stderr(), "error: {}", words.join(" ").replace(char::is_control, "?"));
+    code
+}

@@ -1,0 +1,67 @@
+//! Reads a config file into the text that each of its flags would have been given.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use toml::{Table, Value};
+
+const MAX_FILE_BYTES: u64 = 64 << 10;
+
+pub fn read(path: &Path) -> anyhow::Result<BTreeMap<String, String>> {
+    let text = io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES + 1))?;
+    ensure!(text.len() as u64 <= MAX_FILE_BYTES, "a config file may hold at most {MAX_FILE_BYTES} bytes");
+    parse(&text)
+}
+
+fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
+    let table: Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = 1 + before.matches('\n').count();
+        anyhow!("line {line}: {}; write TOML, such as port = 7000 or maxmemory = \"4gb\"", error.message())
+    })?;
+    let mut values = BTreeMap::new();
+    for (key, value) in &table {
+        let flag = key.to_lowercase().replace('_', "-");
+        let text = flag_text(value).with_context(|| format!("`{key}`"))?;
+        ensure!(values.insert(flag, text).is_none(), "`{key}` is set twice; keep one");
+    }
+    Ok(values)
+}
+
+fn flag_text(value: &Value) -> anyhow::Result<String> {
+    Ok(match value {
+        Value::String(text) => text.clone(),
+        Value::Integer(number) => number.to_string(),
+        Value::Array(items) => items.iter().map(flag_text).collect::<Result<Vec<_>, _>>()?.join(","),
+        Value::Table(_) => bail!("the file has no sections; put every key at the top level"),
+        _ => bail!("expected a string, a whole number or a list"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_saved_on_windows_with_other_spellings_reads_like_a_clean_one() {
+        let clean = parse("http-port = 80\njoin = \"a:1,b:2\"\n").unwrap();
+        assert_eq!(clean["join"], "a:1,b:2");
+        assert_eq!(parse("\u{feff}HTTP_Port='80'\r\n\r\n  join = ['a:1', 'b:2'] # two\r\n").unwrap(), clean);
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (text, cause) in [
+            ("port = 1\nmaxmemory = 4gb\n", "line 2: "),
+            ("[node]\nport = 1\n", "`node`: the file has no sections"),
+            ("port = 1.5", "`port`: expected a string"),
+            ("http-port = 1\nhttp_port = 2", "`http_port` is set twice"),
+        ] {
+            let message = format!("{:#}", parse(text).unwrap_err());
+            assert!(message.starts_with(cause), "{message}");
+        }
+    }
+}

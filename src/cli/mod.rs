@@ -1,0 +1,226 @@
+//! Every command and flag, declared once. [`layers`] makes each flag a variable and a TOML key too.
+
+mod file;
+mod layers;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::{Args, Parser, Subcommand, value_parser};
+pub use layers::{VARIABLE_PREFIX, parse};
+use seawall_wire::address::{Address, Name};
+use seawall_wire::topology::{Settings, ShardId};
+use tracing::level_filters::LevelFilter;
+
+pub const MAX_THREADS: u16 = 256;
+const MAX_SHARDS: i64 = 512;
+const MAX_REPLICAS: i64 = 5;
+const MIN_FAILOVER_TIMEOUT: Duration = Duration::from_millis(100);
+const MAX_FAILOVER_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A clustered cache that speaks Redis Cluster's protocol
+#[derive(Debug, Parser)]
+#[command(name = "seawall", version, after_help = "Start with `seawall up`, then connect to port 6379.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// A TOML file whose keys are this command's flags. Flags and variables override it
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    config: Option<PathBuf>,
+    /// What to log to stderr: off, error, warn, info, debug or trace
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info", display_order = 100)]
+    pub log_level: LevelFilter,
+    #[arg(long, global = true, hide = true)]
+    pub child_of_up: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a whole cluster on this machine, until interrupted
+    Up(Up),
+    /// Run a data server: a member of a cluster with --join, or else standalone
+    Node(Node),
+    /// Run one of the sentinels, which form the shards and fail them over
+    Sentinel(Sentinel),
+    /// Run a router, which makes the cluster look like one Redis server
+    Router(Router),
+    /// Inspect or change a running cluster
+    #[command(subcommand)]
+    Cluster(Cluster),
+    #[command(hide = true)]
+    Sweep { scratch: PathBuf },
+}
+
+#[derive(Debug, Args)]
+pub struct Up {
+    /// The proxy port. The redirect port is the next, then come the sentinels and the nodes
+    #[arg(long, default_value_t = 6379, value_parser = port())]
+    pub port: u16,
+    #[command(flatten)]
+    pub shape: Shape,
+    /// Where the cluster keeps its topology between runs [default: nothing is kept]
+    #[arg(long)]
+    pub dir: Option<PathBuf>,
+    /// Worker threads in each node, and in the router [default: the cores, shared among the shards]
+    #[arg(long, value_name = "N", value_parser = threads())]
+    pub threads: Option<u16>,
+    /// Memory for all the nodes together, such as 4gb; 0 is no limit [default: 70% of the machine or cgroup]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub maxmemory: Option<u64>,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(Debug, Args)]
+pub struct Node {
+    #[command(flatten)]
+    pub role: Role,
+    /// The sentinels, as HOST:PORT,HOST:PORT [default: run standalone]
+    #[arg(long, value_name = "SENTINELS", value_delimiter = ',')]
+    pub join: Vec<Address>,
+    /// Worker threads [default: the available cores]
+    #[arg(long, value_name = "N", value_parser = threads())]
+    pub threads: Option<u16>,
+    /// Memory for data, such as 512mb or 4gb; 0 is no limit [default: 70% of the machine or cgroup]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub maxmemory: Option<u64>,
+    /// Where the node keeps its name [default: it writes nothing to disk]
+    #[arg(long)]
+    pub dir: Option<PathBuf>,
+    /// The node's failure domain. A shard's copies are placed in different zones
+    #[arg(long)]
+    pub zone: Option<Name>,
+}
+
+#[derive(Debug, Args)]
+pub struct Sentinel {
+    #[command(flatten)]
+    pub role: Role,
+    /// Where the sentinel keeps its Raft log
+    #[arg(long)]
+    pub dir: PathBuf,
+    /// The whole group, this sentinel included, as HOST:PORT,HOST:PORT [default: this one alone]
+    #[arg(long, value_name = "SENTINELS", value_delimiter = ',')]
+    pub peers: Vec<Address>,
+    #[command(flatten)]
+    pub shape: Shape,
+}
+
+#[derive(Debug, Args)]
+pub struct Router {
+    #[command(flatten)]
+    pub role: Role,
+    #[command(flatten)]
+    pub sentinels: Join,
+    /// A second port, which sends cluster clients straight to the nodes [default: off]
+    #[arg(long, value_name = "PORT", value_parser = port())]
+    pub redirect_port: Option<u16>,
+    /// Worker threads [default: the available cores]
+    #[arg(long, value_name = "N", value_parser = threads())]
+    pub threads: Option<u16>,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Cluster {
+    /// Show the shards, nodes and sentinels
+    Status(Join),
+    /// Have a shard's primary hand over to a replica, losing no write
+    Failover(OnShard),
+    /// Restart a shard whose current copies are gone for good. Stop their processes first
+    Abandon(OnShard),
+}
+
+#[derive(Debug, Args)]
+pub struct OnShard {
+    /// The shard's number, as `seawall cluster status` shows it
+    pub shard: ShardId,
+    #[command(flatten)]
+    pub sentinels: Join,
+}
+
+#[derive(Debug, Args)]
+pub struct Join {
+    /// The sentinels, as HOST:PORT,HOST:PORT
+    #[arg(long, value_name = "SENTINELS", value_delimiter = ',', required = true)]
+    pub join: Vec<Address>,
+}
+
+#[derive(Debug, Args)]
+pub struct Role {
+    /// The port for clients and peers
+    #[arg(long, value_parser = port())]
+    pub port: u16,
+    /// What the cluster knows this process by. No two live processes may share a name
+    #[arg(long)]
+    pub name: Option<Name>,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(Debug, Args)]
+pub struct Network {
+    /// The IP address to listen on
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    pub bind: IpAddr,
+    /// Where clients and peers reach this process [default: --bind and --port]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub announce: Option<Address>,
+    /// A port that serves /healthz and /readyz [default: off]
+    #[arg(long, value_name = "PORT", value_parser = port())]
+    pub http_port: Option<u16>,
+}
+
+impl Network {
+    pub fn socket(&self, port: u16) -> SocketAddr {
+        SocketAddr::new(self.bind, port)
+    }
+
+    /// A guess among the machine's addresses could send clients astray, so none is made.
+    pub fn announced(&self, port: u16) -> anyhow::Result<Address> {
+        let address = self.announce.clone().unwrap_or_else(|| self.socket(port).into());
+        ensure!(
+            !address.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()),
+            "clients and peers cannot be sent to {address}; give --announce HOST:PORT with an address they can reach"
+        );
+        Ok(address)
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Shape {
+    /// How many shards a new cluster has
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u16).range(1..=MAX_SHARDS))]
+    shards: u16,
+    /// How many replicas each shard of a new cluster has
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(0..=MAX_REPLICAS))]
+    replicas: u16,
+    /// How long a primary of a new cluster may be silent before a replica takes over
+    #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = failover_timeout)]
+    failover_timeout: Duration,
+}
+
+impl Shape {
+    pub fn settings(&self) -> Settings {
+        Settings { shards: self.shards, replicas: self.replicas, failover_timeout: self.failover_timeout }
+    }
+}
+
+fn port() -> clap::builder::RangedI64ValueParser<u16> {
+    value_parser!(u16).range(1..)
+}
+
+fn threads() -> clap::builder::RangedI64ValueParser<u16> {
+    value_parser!(u16).range(1..=i64::from(MAX_THREADS))
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size::Config::new().with_binary().parse_size(text).or(Err("expected a size, such as 512mb or 4gb"))
+}
+
+fn failover_timeout(text: &str) -> Result<Duration, String> {
+    let allowed = MIN_FAILOVER_TIMEOUT..=MAX_FAILOVER_TIMEOUT;
+    let timeout = humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| allowed.contains(time));
+    timeout.ok_or(format!("expected a time with its unit, from {:?} to {:?}", allowed.start(), allowed.end()))
+}

@@ -1,0 +1,77 @@
+//! Words a status as tables with tab-separated columns. No cell holds a space, so scripts can split them.
+
+use seawall_sentinel::admin::{SentinelStatus, Status};
+use seawall_sentinel::change::is_lost;
+use seawall_wire::address::Name;
+use seawall_wire::topology::{Member, Shard, ShardId, Topology};
+
+pub fn render(status: &Status) -> String {
+    let Some(topology) = &status.topology else {
+        return "the sentinels have not formed their group; each one in --peers must start once".into();
+    };
+    let settings = topology.settings;
+    let heading = format!(
+        "cluster {}: shards {}, replicas {}, failover timeout {:?}",
+        topology.cluster, settings.shards, settings.replicas, settings.failover_timeout
+    );
+    let shards = if topology.shards.is_empty() {
+        format!("no shards yet: they form once {} nodes are up", settings.nodes())
+    } else {
+        let rows = topology.shards().map(|(id, shard)| shard_row(status, topology, id, shard));
+        table("SHARD\tSTATE\tPRIMARY\tELIGIBLE\tEPOCH\tRESTARTS\tSLOTS", rows)
+    };
+    let mut members: Vec<_> = topology.members.iter().collect();
+    members.sort_by_key(|(_, member)| (member.shard.is_none(), member.shard));
+    let nodes = members.into_iter().map(|(name, member)| node_row(status, topology, name, member));
+    let nodes = table("NODE\tADDRESS\tSHARD\tROLE\tSTATE\tOFFSET\tZONE", nodes);
+    let sentinels = table("SENTINEL\tADDRESS\tROLE\tSTATE", status.sentinels.iter().map(sentinel_row));
+    [heading, shards, nodes, sentinels].join("\n\n")
+}
+
+fn table(heading: &str, rows: impl Iterator<Item = String>) -> String {
+    rows.fold(heading.to_owned(), |table, row| table + "\n" + &row)
+}
+
+fn cell(values: impl IntoIterator<Item = impl ToString>) -> String {
+    let values: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
+    if values.is_empty() { "-".into() } else { values.join(",") }
+}
+
+fn shard_row(status: &Status, topology: &Topology, id: ShardId, shard: &Shard) -> String {
+    let state = match () {
+        () if status.stale => "unknown",
+        () if status.serves(id) => "serving",
+        () if is_lost(topology, shard) => "restarting",
+        () => "down",
+    };
+    let eligible = cell(shard.eligible.iter().map(|replica| &replica.name));
+    let slots = cell(shard.slots.iter().map(|range| format!("{}-{}", range.start(), range.end())));
+    format!("{id}\t{state}\t{}\t{eligible}\t{}\t{}\t{slots}", shard.primary.name, shard.epoch, shard.restarts)
+}
+
+fn node_row(status: &Status, topology: &Topology, name: &Name, member: &Member) -> String {
+    let role = match member.shard.and_then(|id| topology.shard(id)) {
+        None => "spare",
+        Some(shard) if shard.primary.incarnation == member.incarnation => "primary",
+        Some(shard) if shard.is_eligible(member.incarnation) => "replica",
+        Some(_) => "syncing",
+    };
+    let report = status.reports.get(name);
+    let state = if status.stale { "unknown" } else { up_or_down(report.is_some()) };
+    let offset = cell(report.and_then(|report| report.position).map(|position| position.offset));
+    let (shard, zone) = (cell(member.shard), cell(&member.zone));
+    format!("{name}\t{}\t{shard}\t{role}\t{state}\t{offset}\t{zone}", member.address)
+}
+
+fn sentinel_row(sentinel: &SentinelStatus) -> String {
+    let role = match (sentinel.leads, sentinel.votes) {
+        (true, _) => "leader",
+        (false, true) => "voter",
+        (false, false) => "learner",
+    };
+    format!("{}\t{}\t{role}\t{}", sentinel.name, cell(&sentinel.address), up_or_down(sentinel.reachable))
+}
+
+fn up_or_down(is_up: bool) -> &'static str {
+    if is_up { "up" } else { "down" }
+}

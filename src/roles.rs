@@ -1,0 +1,68 @@
+//! Runs a role on this machine, from its flags until it is told to stop.
+
+use seawall_node::Node;
+use seawall_router::Router;
+use seawall_sentinel::{Sentinel, TokioRuntime};
+use seawall_wire::io::Os;
+
+use crate::health::Health;
+use crate::process::stop_signal;
+use crate::{cli, machine};
+
+pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
+    let cli::Role { port, name, network } = flags.role;
+    let bind = network.socket(port);
+    // A standalone server sends nobody anywhere, so any address will do.
+    let is_unannounced = flags.join.is_empty() && network.announce.is_none();
+    let config = seawall_node::Config {
+        bind,
+        announce: if is_unannounced { bind.into() } else { network.announced(port)? },
+        name,
+        zone: flags.zone,
+        join: flags.join,
+        threads: flags.threads.unwrap_or_else(machine::cores).into(),
+        maxmemory: flags.maxmemory.map_or_else(machine::memory_for_data, Ok)?,
+        dir: flags.dir,
+    };
+    let (stop, health) = (stop_signal()?, Health::open(&network).await?);
+    let node = Node::start(Os, config).await?;
+    let observer = node.observer();
+    health.serve(move || observer.is_ready());
+    Ok(node.run(stop).await?)
+}
+
+pub async fn sentinel(flags: cli::Sentinel) -> anyhow::Result<()> {
+    let cli::Role { port, name, network } = flags.role;
+    let config = seawall_sentinel::Config {
+        bind: network.socket(port),
+        announce: network.announced(port)?,
+        name,
+        dir: flags.dir,
+        peers: flags.peers,
+        settings: flags.shape.settings(),
+    };
+    let (stop, health) = (stop_signal()?, Health::open(&network).await?);
+    let sentinel = Sentinel::<_, TokioRuntime>::start(Os, config).await?;
+    let observer = sentinel.observer();
+    health.serve(move || observer.is_ready());
+    Ok(sentinel.run(stop).await?)
+}
+
+pub async fn router(flags: cli::Router) -> anyhow::Result<()> {
+    let cli::Role { port, name, network } = flags.role;
+    let config = seawall_router::Config {
+        bind: network.socket(port),
+        redirect_port: flags.redirect_port,
+        announce: network.announced(port)?,
+        name,
+        join: flags.sentinels.join,
+        threads: flags.threads.unwrap_or_else(machine::cores).into(),
+    };
+    let (stop, health) = (stop_signal()?, Health::open(&network).await?);
+    let router = Router::start(Os, config).await?;
+    tracing::info!(address = %network.socket(port), "router started");
+    let observer = router.observer();
+    health.serve(move || observer.is_ready());
+    router.run(stop).await;
+    Ok(())
+}
