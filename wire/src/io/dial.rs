@@ -2,6 +2,7 @@
 //!
 //! A host is dialled at its last known IP addresses while a lookup refreshes them, so a resolver
 //! that hangs cannot slow a failover. The handshake, not the address, says who answered.
+//! A process that does not yet know its cluster cannot tell, so it waits for the lookup.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -21,6 +22,7 @@ const FIRST_LOOKUP_LIMIT: Duration = Duration::from_secs(2);
 #[derive(Default)]
 struct Lookup {
     running: bool,
+    has_failed: bool,
     found: Vec<IpAddr>,
 }
 
@@ -47,8 +49,17 @@ impl<P: Platform> Dialer<P> {
     }
 
     pub async fn connect(&self, to: &Address) -> io::Result<P::Stream> {
+        self.connect_any(to, true).await
+    }
+
+    /// Never dials an address that the host may have left to a stranger.
+    pub async fn connect_afresh(&self, to: &Address) -> io::Result<P::Stream> {
+        self.connect_any(to, false).await
+    }
+
+    async fn connect_any(&self, to: &Address, may_be_stale: bool) -> io::Result<P::Stream> {
         let mut failure = io::Error::new(io::ErrorKind::NotFound, "the host name does not resolve");
-        for ip in self.candidates(&to.host).await? {
+        for ip in self.candidates(&to.host, may_be_stale).await? {
             let attempt = self.platform.connect(SocketAddr::new(ip, to.port));
             match self.platform.timeout(CONNECT_LIMIT, attempt).await.unwrap_or_else(|late| Err(late.into()))
             {
@@ -59,16 +70,18 @@ impl<P: Platform> Dialer<P> {
         Err(failure)
     }
 
-    async fn candidates(&self, host: &str) -> io::Result<Vec<IpAddr>> {
+    async fn candidates(&self, host: &str, may_be_stale: bool) -> io::Result<Vec<IpAddr>> {
         if let Ok(ip) = host.parse() {
             return Ok(vec![ip]);
         }
         let mut lookup = self.look_up(host);
         let usable = async {
-            let _ = lookup.wait_for(|lookup| !lookup.running || !lookup.found.is_empty()).await;
+            let _ =
+                lookup.wait_for(|lookup| !lookup.running || (may_be_stale && !lookup.found.is_empty())).await;
         };
         self.platform.timeout(FIRST_LOOKUP_LIMIT, usable).await?;
-        Ok(lookup.borrow().found.clone())
+        let lookup = lookup.borrow();
+        Ok(if may_be_stale || !lookup.has_failed { lookup.found.clone() } else { Vec::new() })
     }
 
     /// At most one lookup runs for each host, because a hung one holds a thread.
@@ -80,7 +93,7 @@ impl<P: Platform> Dialer<P> {
             self.platform.spawn(async move {
                 let answer = platform.resolve(&host).await;
                 lookup.send_modify(|lookup| {
-                    lookup.running = false;
+                    (lookup.running, lookup.has_failed) = (false, answer.is_err());
                     if let Ok(found) = answer {
                         lookup.found = found;
                     }

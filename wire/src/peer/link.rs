@@ -44,7 +44,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
     where
         P: Platform<Stream = S>,
     {
-        let mut link = Self::new(dialer.connect(to).await?, &[]);
+        let stream = match hello.cluster {
+            Some(_) => dialer.connect(to).await?,
+            None => dialer.connect_afresh(to).await?,
+        };
+        let mut link = Self::new(stream, &[]);
         link.writer.buffer.extend(MAGIC.into_iter().chain(PROTOCOL_VERSION.to_le_bytes()));
         let handshake = async {
             link.send(hello).await?;
