@@ -27,6 +27,8 @@ const SETTLED_INTERVAL: Duration = Duration::from_secs(1);
 const UNSETTLED_INTERVAL: Duration = Duration::from_millis(50);
 const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+/// A link that stays unsettled is dialled again, in case DNS was late and it leads to a stranger.
+const UNSETTLED_LINK_LIMIT: Duration = Duration::from_secs(3);
 const STEP_LIMIT: Duration = Duration::from_secs(2);
 /// Starting a group takes a moment, so an obstacle is logged only once it has lasted this long.
 const OBSTACLE_PATIENCE: Duration = Duration::from_secs(2);
@@ -116,7 +118,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     async fn survey(&self, entry: &Entry) -> Infallible {
         let mut last_failure = None;
         loop {
-            let Err(error) = self.collect_cards(entry).await;
+            let Err(error) = self.collect_cards(entry).await else { continue };
             let answered =
                 entry.found.borrow_mut().as_mut().is_some_and(|(_, answers)| std::mem::take(answers));
             let is_new = last_failure.replace(error.kind()) != Some(error.kind());
@@ -128,8 +130,9 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         }
     }
 
-    async fn collect_cards(&self, entry: &Entry) -> io::Result<Infallible> {
+    async fn collect_cards(&self, entry: &Entry) -> io::Result<()> {
         let mut link = self.dial_sentinel(&entry.address).await?;
+        let redial_at = self.platform.now() + UNSETTLED_LINK_LIMIT;
         loop {
             let exchange = async {
                 link.send(&Call::<R>::Introduce).await?;
@@ -140,6 +143,9 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             let found = Some((card, true));
             if entry.found.replace(found.clone()) != found {
                 self.roster.changed.notify_one();
+            }
+            if !settled && self.platform.now() >= redial_at {
+                return Ok(());
             }
             // Nothing is due on the link, so reading it only shows at once that it has closed.
             let interval = if settled { SETTLED_INTERVAL } else { UNSETTLED_INTERVAL };
@@ -179,26 +185,29 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     }
 
     async fn take_step(&self, step: Step) -> Result<(), Box<dyn std::error::Error>> {
-        let change = match step {
+        match step {
             Step::Found(names) => {
                 let cluster = ClusterId(self.platform.random());
                 let seats = names.into_iter().map(|(id, name)| (id, Seat { name, cluster }));
-                return Ok(self.raft.initialize(seats.collect::<BTreeMap<_, _>>()).await?);
+                self.raft.initialize(seats.collect::<BTreeMap<_, _>>()).await?;
             }
             Step::AddLearner(id, seat) => {
-                tracing::info!("sentinel {} is not in the group; sending it the log", seat.name);
-                ChangeMembers::AddNodes(BTreeMap::from([(id, seat)]))
+                let name = seat.name.clone();
+                self.raft
+                    .change_membership(ChangeMembers::AddNodes(BTreeMap::from([(id, seat)])), true)
+                    .await?;
+                tracing::info!("sentinel {name} was not in the group; sending it the log");
             }
-            Step::RemoveLearner(id) => ChangeMembers::RemoveNodes(BTreeSet::from([id])),
+            Step::RemoveLearner(id) => {
+                self.raft.change_membership(ChangeMembers::RemoveNodes(BTreeSet::from([id])), true).await?;
+            }
             Step::SetVoters(voters) => {
                 self.raft.change_membership(ChangeMembers::ReplaceAllVoters(voters), false).await?;
                 let names: Vec<_> =
                     self.sentinels(None).into_iter().map(|one| one.name.to_string()).collect();
                 tracing::info!("the sentinels are now {}", names.join(", "));
-                return Ok(());
             }
-        };
-        self.raft.change_membership(change, true).await?;
+        }
         Ok(())
     }
 }
