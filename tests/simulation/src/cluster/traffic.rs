@@ -1,0 +1,99 @@
+//! What clients and operators ask of the cluster.
+
+use std::cell::Ref;
+use std::rc::Rc;
+
+use seawall_sentinel::admin::{self, Request};
+use seawall_wire::io::Dialer;
+use seawall_wire::topology::ShardId;
+
+use super::{CLIENTS, Cluster};
+use crate::client::{Client, Keys, Pending};
+use crate::history::{Operation, Value};
+use crate::platform::Machine;
+
+impl Cluster {
+    /// A key that belongs to `shard`.
+    pub fn key(&self, shard: ShardId, name: &str) -> String {
+        Keys::of(self.shard(shard)).key(name, 0)
+    }
+
+    /// Sends one command on a new connection, and waits for its reply.
+    #[track_caller]
+    pub fn send(&mut self, server: Machine, command: &str) -> String {
+        self.pipeline(server, &[command]).remove(0)
+    }
+
+    #[track_caller]
+    pub fn pipeline(&mut self, server: Machine, commands: &[&str]) -> Vec<String> {
+        let replies = self.begin(server, commands);
+        self.wait_for(&replies).iter().map(Value::to_string).collect()
+    }
+
+    /// Pipelines commands on a new connection, without waiting.
+    pub fn begin(&self, server: Machine, commands: &[impl ToString]) -> Pending<Vec<Value>> {
+        self.clients.exchange(server, commands.iter().map(ToString::to_string).collect())
+    }
+
+    #[track_caller]
+    pub fn wait_for<T>(&mut self, pending: &Pending<T>) -> T {
+        self.run_until("a client is done", |_| pending.is_done());
+        pending.take().expect("it is done")
+    }
+
+    /// `seawall cluster failover`.
+    pub fn hand_over(&mut self, shard: ShardId) -> Pending<Result<(), String>> {
+        // The request may arrive after the next change of primary.
+        let epoch = self.shard(shard).epoch;
+        self.watch.asked_to_hand_over.extend([(shard, epoch), (shard, epoch + 1)]);
+        self.ask_sentinels(Request::HandOver(shard))
+    }
+
+    /// `seawall cluster abandon`.
+    pub fn abandon(&mut self, shard: ShardId) -> Pending<Result<(), String>> {
+        self.ask_sentinels(Request::Abandon(shard))
+    }
+
+    /// Starts a client of each shard that confirms some writes and one that confirms none, and with
+    /// a router one more that goes through it.
+    pub fn start_clients(&mut self) {
+        for shard in 0..self.shape.shards {
+            self.start_client(shard, self.primary(shard), true);
+            self.start_client(shard, self.primary(shard), false);
+            if self.shape.router {
+                self.start_client(shard, self.router(), true);
+            }
+        }
+    }
+
+    pub fn start_client(&mut self, shard: ShardId, server: Machine, confirming: bool) {
+        self.workload.is_running.set(true);
+        let life = Rc::clone(&self.workload).run(self.client(shard, server), confirming);
+        self.running_clients.push(self.clients.begin(life));
+    }
+
+    /// Lets the clients finish what they have sent.
+    pub fn stop_clients(&mut self) {
+        self.workload.is_running.set(false);
+        for client in std::mem::take(&mut self.running_clients) {
+            self.wait_for(&client);
+        }
+    }
+
+    /// What the clients have done so far.
+    pub fn operations(&self) -> Ref<'_, Vec<Operation>> {
+        self.workload.operations.borrow()
+    }
+
+    pub(super) fn client(&self, shard: ShardId, server: Machine) -> Client {
+        Client::new(&self.clients.platform, shard, Keys::of(self.shard(shard)), server)
+    }
+
+    fn ask_sentinels(&mut self, request: Request) -> Pending<Result<(), String>> {
+        self.note(format!("an operator asks for {request:?}"));
+        let (dialer, sentinels) = (Dialer::new(self.clients.platform.clone()), self.sentinels_of(CLIENTS));
+        self.clients.begin(async move {
+            admin::request(&dialer, &sentinels, request).await.map(drop).map_err(|error| error.to_string())
+        })
+    }
+}
