@@ -1,0 +1,1 @@
+"""Sends the same random commands to Seawall and to Redis, and compares the replies."""

@@ -1,0 +1,30 @@
+"""Commands on keys of any type, and expiry. `PAUSE` lets a lifetime of 1 ms run out."""
+
+GRAMMAR = r"""
+when = [NX | XX | GT | LT] [NX | XX | GT | LT]
+type = 'string' | 'hash' | 'list' | 'set' | 'zset' | 'stream' | 'STRING'
+
+6:SET @string value [lifetime]
+3:(HSET @hash word value | RPUSH @list value | SADD @set word | ZADD @zset 1 word | XADD @stream '1-*' 'f' 1)
+2:(DEL | UNLINK) any...
+2:(EXISTS | TOUCH) any...
+TYPE any
+2:EXPIRE any seconds when
+2:PEXPIRE any milliseconds when
+2:EXPIREAT any at_seconds when
+2:PEXPIREAT any at_milliseconds when
+4:(TTL | PTTL | EXPIRETIME | PEXPIRETIME) any
+PERSIST any
+2:(RENAME | RENAMENX) any twin
+2:COPY any twin [REPLACE]
+(RENAME | RENAMENX | COPY) any stranger
+OBJECT (REFCOUNT | IDLETIME | FREQ | ENCODING | NOSUCH) any
+KEYS glob
+SCAN scan [TYPE type]
+RANDOMKEY
+DBSIZE
+PEXPIRE any 1; PAUSE; (GET same | TTL same | TYPE same | DEL same | PERSIST same | KEYS '*' | SCAN 0
+    | RENAME same twin | EXPIRE same seconds); EXISTS same
+SET @string word PX 1; PAUSE; (INCR same | APPEND same word | SET same word (NX | XX | KEEPTTL)); TTL same
+(30:DBSIZE | (FLUSHDB | FLUSHALL) [SYNC | ASYNC])
+"""

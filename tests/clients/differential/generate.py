@@ -1,0 +1,68 @@
+"""Turns a seed into steps: short lists of commands that run together."""
+
+import random
+from itertools import groupby
+
+from differential.families import FAMILIES, NESTED
+from differential.grammar import ASIDE, STRANGER, THEN, Command, Draw, Key, Term
+from differential.normalise import NORMALISERS
+from differential.steer import steering
+
+PAUSE = b"PAUSE"
+DAMAGED_SHARE = 0.08
+# None is a number, so damage cannot make a short lifetime, a long wait or a vast value.
+JUNK = (b"", b"junk", b"\x00\xff", b"1x")
+STRANGERS = (b"DEL", b"SET text", b"HSET a 1", b"RPUSH 1", b"SADD 1", b"ZADD 1 2", b"XADD 1-1 a 1")
+# These change the connection or reach outside the database, so they are not drawn into other rules.
+NEVER_NESTED = (b"FLUSHALL", b"FLUSHDB")
+
+
+class Generator:
+    def __init__(self, seed: int, families: list[str], known: set[bytes], prefix: bytes) -> None:
+        self.random = random.Random(seed)
+        self.families, self.known, self.prefix = families, known, prefix
+        # The commands that were left out because the server does not know them.
+        self.absent: set[bytes] = set()
+
+    def step(self) -> list[Command]:
+        """The next step, which is empty if it needed an unknown command."""
+        commands = self.draw(self.random.choice(FAMILIES[self.random.choice(self.families)].rules))
+        if not self.all_known(commands):
+            return []
+        if len(commands) == 1:
+            commands = [self.vary(commands[0])]
+        stranger = Key(self.prefix + STRANGER)
+        if any(stranger in command for command in commands):
+            name, *rest = self.random.choice([s for s in map(bytes.split, STRANGERS) if s[0] in self.known])
+            return [[b"DEL", stranger], [name, stranger, *rest], *commands]
+        return commands
+
+    def draw(self, rule: Term) -> list[Command]:
+        words = rule(Draw(self.random, self.prefix, self.nested))
+        return [list(group) for is_end, group in groupby(words, lambda word: word is THEN) if not is_end]
+
+    def all_known(self, commands: list[Command]) -> bool:
+        names = {command[1 if command[0] is ASIDE else 0].upper() for command in commands}
+        unknown = names - self.known - {PAUSE, b"NOSUCH"}
+        self.absent |= unknown
+        return not unknown
+
+    def nested(self, in_script: bool) -> Command:
+        while True:
+            command, *more = self.draw(self.random.choice(FAMILIES[self.random.choice(NESTED)].rules))
+            if more or command[0] in NEVER_NESTED or steering(command) or not self.all_known([command]):
+                continue
+            if not (in_script and (command[0] in NORMALISERS or len(command) > 1000)):
+                return self.vary(command)
+
+    def vary(self, command: Command) -> Command:
+        """Sometimes breaks the command's arity or syntax, or changes its letter case."""
+        if self.random.random() >= DAMAGED_SHARE:
+            return command
+        at = self.random.randint(1, len(command))
+        head, tail, junk = command[:at], command[at:], self.random.choice(JUNK)
+        variants = [head, [*command, junk], [w.lower() if w.isalpha() else w for w in command]]
+        # Keys stay in place, so that each pool keeps its type. Lua words its own errors, so scripts do too.
+        if not any(isinstance(word, Key) for word in tail[:1]) and not command[0].startswith(b"EVAL"):
+            variants += [head + tail[1:], [*head, junk, *tail[1:]]]
+        return self.random.choice(variants)
