@@ -9,6 +9,8 @@ from differential.normalise import NORMALISERS
 from differential.steer import steering
 
 PAUSE = b"PAUSE"
+# A server that lacks the command on the right also lacks the form that the word on the left selects.
+COMES_WITH = dict.fromkeys([b"IFEQ", b"IFNE", b"IFDEQ", b"IFDNE"], b"DELEX") | {b"SELECT": b"MOVE"}
 DAMAGED_SHARE = 0.08
 # None is a number, so damage cannot make a short lifetime, a long wait or a vast value.
 JUNK = (b"", b"junk", b"\x00\xff", b"1x")
@@ -43,6 +45,7 @@ class Generator:
 
     def all_known(self, commands: list[Command]) -> bool:
         names = {command[1 if command[0] is ASIDE else 0].upper() for command in commands}
+        names |= {COMES_WITH[w] for command in commands for w in map(bytes.upper, command) if w in COMES_WITH}
         unknown = names - self.known - {PAUSE, b"NOSUCH"}
         self.absent |= unknown
         return not unknown
