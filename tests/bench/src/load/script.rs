@@ -1,0 +1,104 @@
+//! Requests that are made before the clock starts, so that sending them costs only system calls.
+
+use std::iter::repeat_n;
+
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+use super::Template;
+use crate::workloads::Row;
+
+/// Enough requests that their keys do not fit in any processor's cache.
+const MAX_REQUESTS: u64 = 3_000_000;
+const FILL_DEPTH: usize = 64;
+const FILL_PART_KEYS: u64 = 250_000;
+/// A prime, which spreads the popular keys so that they were not written side by side.
+const SCATTER: u64 = 2_654_435_761;
+
+/// Batches of requests. A connection sends one, and waits for all its replies.
+pub struct Script {
+    bytes: Vec<u8>,
+    /// Where each request starts, and where the last one ends.
+    bounds: Vec<usize>,
+    depth: usize,
+}
+
+impl Script {
+    fn new(requests: u64, depth: usize, mut render: impl FnMut(u64, &mut Vec<u8>)) -> Self {
+        let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
+        for request in 0..requests {
+            render(request, &mut bytes);
+            bounds.push(bytes.len());
+        }
+        Self { bytes, bounds, depth }
+    }
+
+    /// Each template for every key, in parts of a modest size.
+    pub fn fills(templates: &[Template], keys: u64) -> impl Iterator<Item = Self> {
+        templates.iter().flat_map(move |template| {
+            (0..keys).step_by(FILL_PART_KEYS as usize).map(move |first| {
+                let mut random = SmallRng::seed_from_u64(first);
+                Self::new(FILL_PART_KEYS.min(keys - first), FILL_DEPTH, |index, out| {
+                    template.render(&mut random, |_| first + index, out);
+                })
+            })
+        })
+    }
+
+    pub fn random(Row { run, depth, .. }: &Row<'_>, keys: u64, seed: u64) -> Self {
+        let weights = run.weights.iter().copied().chain(std::iter::repeat(1));
+        let mix: Vec<_> =
+            run.mix.iter().zip(weights).flat_map(|(one, weight)| repeat_n(one, weight)).collect();
+        let popularity = run.zipf.map(|exponent| zipf_sums(keys, exponent));
+        let key = |random: &mut SmallRng| match &popularity {
+            None => random.random_range(0..keys),
+            Some(sums) => {
+                let point = random.random_range(0.0..sums[sums.len() - 1]);
+                sums.partition_point(|&sum| sum <= point) as u64 * SCATTER % keys
+            }
+        };
+        let mut random = SmallRng::seed_from_u64(seed);
+        Self::new(MAX_REQUESTS.min(10 * keys), *depth, |_, out| {
+            mix[random.random_range(0..mix.len())].render(&mut random, key, out);
+        })
+    }
+
+    /// Each batch's bytes, and how many requests it has.
+    pub fn batches(&self) -> impl Iterator<Item = (&[u8], usize)> + Clone {
+        let requests = self.bounds.len() - 1;
+        (0..requests).step_by(self.depth).map(move |first| {
+            let end = requests.min(first + self.depth);
+            (&self.bytes[self.bounds[first]..self.bounds[end]], end - first)
+        })
+    }
+}
+
+/// The running sums of the ranks' weights.
+fn zipf_sums(keys: u64, exponent: f64) -> Vec<f64> {
+    let sums = (1..=keys).scan(0.0, |sum, rank| {
+        *sum += (rank as f64).powf(-exponent);
+        Some(*sum)
+    });
+    sums.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fill_names_every_key_once() {
+        let (templates, keys) = ([Template::try_from("{key}".to_owned()).unwrap()], FILL_PART_KEYS + 70);
+        let (mut sent, mut requests) = (Vec::<u8>::new(), 0);
+        for script in Script::fills(&templates, keys) {
+            for (bytes, count) in script.batches() {
+                sent.extend(bytes);
+                requests += count as u64;
+            }
+        }
+        assert_eq!(requests, keys);
+        assert!(
+            sent.into_iter().eq((0..keys).flat_map(|key| format!("*1\r\n$12\r\n{key:012}\r\n").into_bytes()))
+        );
+    }
+}

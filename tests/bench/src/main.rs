@@ -1,0 +1,98 @@
+//! Measures Seawall beside its peers, in one run on one machine.
+
+mod load;
+mod report;
+mod servers;
+mod suites;
+mod workloads;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use crate::workloads::Workloads;
+
+// The server's allocator, because one suite runs the store in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    /// String commands on one core, against Valkey and Redis
+    Speed,
+    /// Hashes, sorted sets, sets, lists, streams and scripts, likewise
+    Types,
+    /// Resident bytes for each key beyond its payload, against Valkey and Redis
+    Memory,
+    /// The proxy port before three shards, against twemproxy
+    Router,
+    /// A primary with one replica, against Valkey with one
+    Replicated,
+    /// The store in this process with its log on: two threads against one
+    Threads,
+    /// The time until writes resume, against Valkey Cluster
+    Failover,
+    /// Failovers under load that saturates both cores
+    Soak,
+    /// An idle node's memory, and an idle cluster's CPU
+    Idle,
+}
+
+/// Measures Seawall beside its peers. It needs an idle Linux machine with two cores, and `taskset`.
+#[derive(Parser)]
+struct Options {
+    suite: Suite,
+    /// Run only the rows whose name contains this
+    #[arg(long, default_value = "")]
+    only: String,
+    /// The Seawall to measure
+    #[arg(long, default_value = "target/release/seawall")]
+    binary: PathBuf,
+    #[arg(long, env = "VALKEY_SERVER", default_value = "valkey-server")]
+    valkey: PathBuf,
+    #[arg(long, env = "REDIS_SERVER", default_value = "redis-server")]
+    redis: PathBuf,
+    #[arg(long, env = "TWEMPROXY", default_value = "nutcracker")]
+    twemproxy: PathBuf,
+    /// Each figure is the median of this many rounds
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
+    rounds: u64,
+    /// How long one measurement lasts [default: 1500ms; soak: 10m; idle: 10s]
+    #[arg(long, value_parser = humantime::parse_duration)]
+    time: Option<Duration>,
+    /// Use at most this many keys, for a quick trial
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    keys: Option<u64>,
+    /// A file to use in place of the built-in workloads.toml
+    #[arg(long)]
+    workloads: Option<PathBuf>,
+}
+
+impl Options {
+    fn wants(&self, row: &str) -> bool {
+        row.contains(&self.only)
+    }
+
+    fn round_time(&self) -> Duration {
+        self.time.unwrap_or(Duration::from_millis(1500))
+    }
+}
+
+fn main() -> anyhow::Result<()> {
+    let options = &Options::parse();
+    let workloads = Workloads::read(options)?;
+    match options.suite {
+        Suite::Speed => suites::throughput::run(options, &workloads.speed, servers::standalone),
+        Suite::Types => suites::throughput::run(options, &workloads.types, servers::standalone),
+        Suite::Memory => suites::memory::run(options, &workloads.memory),
+        Suite::Router => suites::throughput::run(options, &workloads.router, suites::router::proxies),
+        Suite::Replicated => {
+            suites::throughput::run(options, &workloads.replicated, suites::replicated::primaries)
+        }
+        Suite::Threads => suites::threads::run(options, &workloads.threads),
+        Suite::Failover => suites::failover::run(options, &workloads.failover),
+        Suite::Soak => suites::soak::run(options, &workloads.soak),
+        Suite::Idle => suites::idle::run(options),
+    }
+}

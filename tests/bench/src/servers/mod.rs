@@ -1,0 +1,92 @@
+//! Starts the servers that are measured, all on loopback.
+
+mod cluster;
+mod process;
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+pub use cluster::{Cluster, valkey_cluster};
+pub use process::{Cores, Process, cpu_seconds, free_ports};
+use seawall_wire::resp::ReplyScanner;
+
+use crate::Options;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// One column of a report. Seawall comes last.
+pub struct Contender {
+    pub name: &'static str,
+    /// Takes the load, and has its CPU counted.
+    pub measured: Process,
+    /// Its replica, shards or sentinels, which live as long as it does.
+    pub _others: Vec<Process>,
+    pub has_replica: bool,
+}
+
+impl Contender {
+    pub fn new(name: &'static str, measured: Process, others: Vec<Process>) -> Self {
+        Self { name, measured, _others: others, has_replica: false }
+    }
+}
+
+pub fn standalone(options: &Options) -> anyhow::Result<Vec<Contender>> {
+    Ok(vec![
+        Contender::new("valkey", peer(&options.valkey, "", Cores::Measured)?, vec![]),
+        Contender::new("redis", peer(&options.redis, "", Cores::Measured)?, vec![]),
+        Contender::new("seawall", seawall(options, "node --threads 1", Cores::Measured)?, vec![]),
+    ])
+}
+
+/// Valkey or Redis, with no snapshots.
+pub fn peer(program: &Path, flags: &str, cores: Cores) -> anyhow::Result<Process> {
+    let port = free_ports(1);
+    let usual = "--bind 127.0.0.1 --repl-diskless-sync-delay 0";
+    let process = Process::start(program, &format!("--port {port} {usual} {flags}"), port, cores)?;
+    ensure!(process.call("CONFIG SET save \"\"")? == "+OK", "cannot turn snapshots off");
+    Ok(process)
+}
+
+pub fn seawall(options: &Options, role: &str, cores: Cores) -> anyhow::Result<Process> {
+    let port = free_ports(1);
+    Process::start(&options.binary, &format!("{role} --port {port}"), port, cores)
+}
+
+/// Sends commands, a line each, on a new connection. Returns the last reply as it was sent.
+pub fn call(port: u16, commands: &str) -> anyhow::Result<String> {
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    let (mut reply, mut buffer) = (Vec::new(), [0; 4096]);
+    for command in commands.lines() {
+        let words: Vec<_> = command.split(' ').map(|word| word.trim_matches('"')).collect();
+        let bulks: String = words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
+        stream.write_all(format!("*{}\r\n{bulks}", words.len()).as_bytes())?;
+        reply.clear();
+        while ReplyScanner::default().scan(&reply)?.is_none() {
+            let len = stream.read(&mut buffer)?;
+            ensure!(len > 0, "the server on port {port} closed the connection");
+            reply.extend(&buffer[..len]);
+        }
+    }
+    Ok(String::from_utf8_lossy(&reply).trim_end().into())
+}
+
+/// Writes `key`, and waits until the replica has that and all before it.
+pub fn await_replica(primary: &Process, key: &str) -> anyhow::Result<()> {
+    wait_until(
+        "the replica has caught up",
+        || Ok(primary.call(&format!("SET {key} 1\nWAIT 1 1000"))? == ":1"),
+    )
+}
+
+pub fn wait_until(what: &str, mut is_so: impl FnMut() -> anyhow::Result<bool>) -> anyhow::Result<()> {
+    let start = Instant::now();
+    while !is_so()? {
+        ensure!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}

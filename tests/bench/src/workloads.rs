@@ -1,0 +1,119 @@
+//! The contents of `workloads.toml`.
+
+use anyhow::Context;
+use serde::Deserialize;
+
+use crate::Options;
+use crate::load::Template;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Workloads {
+    pub speed: Vec<Dataset>,
+    pub types: Vec<Dataset>,
+    pub router: Vec<Dataset>,
+    pub replicated: Vec<Dataset>,
+    pub threads: Vec<Dataset>,
+    pub soak: Vec<Dataset>,
+    pub memory: Vec<Footprint>,
+    pub failover: Vec<Fault>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dataset {
+    pub keys: u64,
+    pub fill: Vec<Template>,
+    runs: Vec<Run>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Run {
+    name: String,
+    depths: Vec<usize>,
+    pub mix: Vec<Template>,
+    #[serde(default)]
+    pub weights: Vec<usize>,
+    pub zipf: Option<f64>,
+}
+
+/// A run at one of its depths.
+pub struct Row<'a> {
+    pub name: String,
+    pub run: &'a Run,
+    pub depth: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Footprint {
+    pub name: String,
+    pub keys: u64,
+    pub payload: u32,
+    pub fill: Vec<Template>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fault {
+    pub name: String,
+    /// Stop the processes, which leaves their connections open, and do not kill them.
+    pub pause: bool,
+    pub primaries: usize,
+    /// Strike the sentinels' leader too.
+    pub leader: bool,
+    pub timeout_ms: u64,
+}
+
+impl Default for Fault {
+    fn default() -> Self {
+        Self { name: String::new(), pause: false, primaries: 1, leader: false, timeout_ms: 500 }
+    }
+}
+
+impl Workloads {
+    pub fn read(options: &Options) -> anyhow::Result<Self> {
+        let text = match &options.workloads {
+            Some(path) => std::fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?,
+            None => include_str!("../workloads.toml").into(),
+        };
+        let mut all: Self = toml::from_str(&text)?;
+        let Self { speed, types, router, replicated, threads, soak, memory, .. } = &mut all;
+        let datasets = [speed, types, router, replicated, threads, soak].into_iter().flatten();
+        for keys in datasets.map(|set| &mut set.keys).chain(memory.iter_mut().map(|set| &mut set.keys)) {
+            *keys = options.keys.unwrap_or(u64::MAX).min(*keys);
+        }
+        Ok(all)
+    }
+}
+
+impl Dataset {
+    /// The rows that `--only` lets through.
+    pub fn rows(&self, options: &Options) -> Vec<Row<'_>> {
+        let rows = self.runs.iter().flat_map(|run| {
+            run.depths.iter().map(move |&depth| Row {
+                name: format!("{}, depth {depth}", run.name),
+                run,
+                depth,
+            })
+        });
+        rows.filter(|row| options.wants(&row.name)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[test]
+    fn options_narrow_the_built_in_workloads() {
+        let options = Options::parse_from(["bench", "speed", "--only", "depth 16", "--keys", "10"]);
+        let strings = &Workloads::read(&options).unwrap().speed[0];
+        let names: Vec<_> = strings.rows(&options).into_iter().map(|row| row.name).collect();
+        assert_eq!(names, ["get, depth 16", "set, depth 16"]);
+        assert_eq!(strings.keys, 10);
+    }
+}
