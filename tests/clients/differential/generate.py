@@ -13,7 +13,7 @@ PAUSE = b"PAUSE"
 COMES_WITH = dict.fromkeys([b"IFEQ", b"IFNE", b"IFDEQ", b"IFDNE"], b"DELEX") | {b"SELECT": b"MOVE"}
 DAMAGED_SHARE = 0.08
 # None is a number, so damage cannot make a short lifetime, a long wait or a vast value.
-JUNK = (b"", b"junk", b"\x00\xff", b"1x")
+JUNK = (b"", b"junk", b"\xff\x00", b"1x")
 STRANGERS = (b"DEL", b"SET text", b"HSET a 1", b"RPUSH 1", b"SADD 1", b"ZADD 1 2", b"XADD 1-1 a 1")
 # These change the connection or reach outside the database, so they are not drawn into other rules.
 NEVER_NESTED = (b"FLUSHALL", b"FLUSHDB")

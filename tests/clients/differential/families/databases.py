@@ -1,7 +1,7 @@
 """Numbered databases. Each rule ends in database 0."""
 
 GRAMMAR = r"""
-db = 12:0~2 | 15 | -1 | 'x' | 2147483648
+db = 30:0~2 | 15 | -1 | 'x' | 2147483648
 
 6:command
 6:SELECT db; (command;)... SELECT 0

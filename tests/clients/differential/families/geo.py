@@ -4,9 +4,9 @@ GRAMMAR = r"""
 key = @geo
 point = 12.0~15.0 37.0~39.0
 rim = (180 | -180 | 0 | 180.1 | 'x') (85.05112878 | -85.05112878 | 0 | 85.06 | 'nan')
-centre = 6:point | -180.0~180.0 -85.0~85.0 | rim
-unit = 6:'km' | 'm' | 'mi' | 'ft' | KM | 'yd'
-length = 8:1~300 | 0.0~50.0 | 2:1000~400000 | 0 | -1 | 'x'
+centre = 12:point | -180.0~180.0 -85.0~85.0 | rim
+unit = 16:'km' | 'm' | 'mi' | 'ft' | KM | 'yd'
+length = 24:1~300 | 0.0~50.0 | 2:1000~400000 | 0 | -1 | 'x'
 limit = COUNT (6:1~5 | count)
 listing = {[WITHCOORD] [WITHDIST] [WITHHASH] [limit [ANY]] [ASC | DESC]}
 storing = {[limit] [ASC | DESC] (STORE | STOREDIST) @found:0}
@@ -20,8 +20,8 @@ GEOADD @geo:big (point wide)*
 ZREM key member...
 2:(GEOPOS | GEOHASH) key [member | 'rim'] member...
 2:GEODIST key member (4:member | 'rim') [unit]
-3:(GEORADIUS | GEORADIUS_RO) key centre length unit (3:listing | storing)
-3:(GEORADIUSBYMEMBER | GEORADIUSBYMEMBER_RO) key member length unit (3:listing | storing)
+3:(GEORADIUS | GEORADIUS_RO) key centre length unit (4:listing | storing)
+3:(GEORADIUSBYMEMBER | GEORADIUSBYMEMBER_RO) key member length unit (4:listing | storing)
 6:GEOSEARCH key {origin shape} listing
 GEOSEARCH key (origin | shape | ANY | STOREDIST)...
 3:GEOSEARCHSTORE @found:0 key {origin shape [limit] [ASC | DESC] [STOREDIST]}
