@@ -1,7 +1,7 @@
 //! Runs the shipped node, sentinel and router under simulated faults, and checks the promises.
 //!
-//! A run is a function of its seed alone. `docs/guarantees.md` says what is checked and how to
-//! replay a failure.
+//! A run is a function of its seed alone. `docs/guarantees.md` says what is checked, and
+//! `docs/testing.md` how to replay a failure.
 
 #[cfg(not(any(tokio_unstable, doc)))]
 compile_error!(

@@ -73,3 +73,15 @@ pub fn run_seeds(
     });
     total.into_inner()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_ends_with_the_command_that_replays_it() {
+        let text = Failure { seed: 42, cause: "P1 is broken".into() }.to_string();
+        assert!(text.starts_with("seed 42 failed: P1 is broken"), "{text}");
+        assert!(text.ends_with(&format!("cargo run -p {} -- --seed 42", env!("CARGO_PKG_NAME"))), "{text}");
+    }
+}

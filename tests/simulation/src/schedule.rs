@@ -212,6 +212,8 @@ impl Schedule {
                 self.may_lose_disk = false;
                 self.cluster.lose_disk(victim);
             }
+            // Under a new name it would come back as a spare, and leave its shard a member short.
+            3 if !is_sentinel && victim.is_given_its_name() => self.cluster.lose_disk(victim),
             3..6 => self.cluster.cut_power(victim),
             _ => self.cluster.kill(victim),
         }

@@ -5,7 +5,20 @@ use std::process::Command;
 use seawall_simulation::run_seeds;
 
 /// What must have happened somewhere in the seeds, or they prove little.
-const EXERCISED: [&str; 12] = [
+const EXERCISED: &[&str] = &[
+    "kills",
+    "power cuts",
+    "one-way cuts",
+    "two-way cuts",
+    "cuts that drop packets",
+    "cuts that hold packets",
+    "cuts that slow packets",
+    "stalled connections",
+    "reset connections",
+    "pauses",
+    "wedged threads",
+    "wall-clock jumps",
+    "DNS hangs",
     "promotions",
     "hand-overs",
     "removals",

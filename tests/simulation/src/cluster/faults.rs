@@ -152,6 +152,12 @@ impl Cluster {
     }
 
     fn set_cuts(&mut self, senders: &[Machine], receivers: &[Machine], cut: Cut, span: Duration) {
+        let kind = match cut {
+            Cut::Dropped => "cuts that drop packets",
+            Cut::Held => "cuts that hold packets",
+            Cut::Slow(_) => "cuts that slow packets",
+        };
+        self.tally.add(kind, 1);
         for &from in senders {
             for &to in receivers.iter().filter(|to| **to != from) {
                 self.world.set_cut(from, to, cut, self.now() + span);

@@ -237,8 +237,7 @@ impl Cluster {
     ) -> impl Future<Output = Result<(), String>> + use<> {
         let threads = self.rng.random_range(1..=3);
         let host = self.host(machine);
-        // Half of the nodes are given their name, and half keep their first address as one, on disk.
-        let is_named = machine.0.is_multiple_of(2);
+        let is_named = machine.is_given_its_name();
         let config = seawall_node::Config {
             bind: BIND,
             announce: if is_named { host.dns_address() } else { SocketAddr::new(host.ip, PORT).into() },
@@ -247,7 +246,7 @@ impl Cluster {
             join: self.sentinels_of(machine),
             threads,
             maxmemory: 0,
-            dir: (!is_named).then(|| "data".into()),
+            dir: (!machine.0.is_multiple_of(4)).then(|| "data".into()),
         };
         let recorder = (!host.is_stranger).then(|| self.watch.lease_recorder(machine));
         async move {

@@ -17,6 +17,11 @@ impl Machine {
     pub fn host(self) -> IpAddr {
         Ipv4Addr::new(192, 168, 0, self.0).into()
     }
+
+    /// Half of the nodes are started with `--name`. The others draw a name, and keep it on disk.
+    pub fn is_given_its_name(self) -> bool {
+        self.0.is_multiple_of(2)
+    }
 }
 
 /// What is wrong with one direction of a link.
