@@ -35,7 +35,7 @@ fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {
-    if cli.child_of_up {
+    if cli.end_with_parent {
         up::end_with_parent();
     }
     match cli.command {

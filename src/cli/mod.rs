@@ -18,7 +18,8 @@ pub const MAX_THREADS: u16 = 256;
 const MAX_SHARDS: i64 = 512;
 const MAX_REPLICAS: i64 = 5;
 const MIN_FAILOVER_TIMEOUT: Duration = Duration::from_millis(100);
-const MAX_FAILOVER_TIMEOUT: Duration = Duration::from_secs(60);
+/// A hand-over takes a few tenths of the timeout, and must fit in the time that a stopping node has.
+const MAX_FAILOVER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A clustered cache that speaks Redis Cluster's protocol
 #[derive(Debug, Parser)]
@@ -32,8 +33,9 @@ pub struct Cli {
     /// What to log to stderr: off, error, warn, info, debug or trace
     #[arg(long, global = true, value_name = "LEVEL", default_value = "info", display_order = 100)]
     pub log_level: LevelFilter,
+    /// For the children of `up` and of the tests
     #[arg(long, global = true, hide = true)]
-    pub child_of_up: bool,
+    pub end_with_parent: bool,
 }
 
 #[derive(Debug, Subcommand)]

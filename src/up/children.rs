@@ -190,7 +190,7 @@ impl Children {
     fn spawn(&self, launch: &Launch) -> io::Result<Child> {
         let (log, log_writer) = io::pipe()?;
         let mut command = command(&self.program);
-        command.args(&launch.args).arg(format!("--log-level={}", self.log_level)).arg("--child-of-up");
+        command.args(&launch.args).arg(format!("--log-level={}", self.log_level)).arg("--end-with-parent");
         command.stdin(self.lifeline.0.try_clone()?).stderr(log_writer);
         if let Home::Scratch { in_use, .. } = &self.home {
             command.stdout(in_use.try_clone()?);

@@ -1,0 +1,67 @@
+//! `seawall cluster`.
+
+use crate::support::{Cluster, Ports, Process, Writer, address, wait_until};
+
+#[test]
+fn status_follows_a_cluster_from_its_first_node_to_the_loss_of_its_majority() {
+    let mut cluster = Cluster::without_nodes(1, 1);
+    cluster.add_node("first");
+    let early = cluster.wait_until(|status| status.cell("first", "ROLE") == "spare");
+    assert!(format!("{early:?}").contains("they form once 2 nodes are up"));
+
+    cluster.add_node("second");
+    cluster.whole();
+    let port = cluster.take_port();
+    cluster.add_node_with("third", port, "--zone east");
+    let status = cluster.wait_until(|status| status.cell("third", "STATE") == "up");
+    let third = ["ADDRESS", "ROLE", "ZONE"].map(|column| status.cell("third", column));
+    assert_eq!(third, [&address(port), "spare", "east"]);
+    assert_eq!(status.cell(0, "SLOTS"), "0-16383");
+
+    ["sentinel-a", "sentinel-b"].into_iter().for_each(|name| cluster.process(name).kill());
+    let mut command = cluster.admin("status");
+    assert_eq!(command.ended().code(), Some(1));
+    assert!(command.stdout().contains("unknown") && command.stderr().contains("have no leader"));
+}
+
+#[test]
+fn failover_swaps_the_roles_and_no_write_notices() {
+    let cluster = Cluster::start(1, 1);
+    let writer = Writer::plain(cluster.port("router"));
+    for _ in 0..3 {
+        let before = cluster.whole();
+        let printed = cluster.admin("failover 0").succeeds();
+        assert!(printed.starts_with(&format!("shard 0 is now served by {}", before.replica(0))), "{printed}");
+        assert_eq!(cluster.whole().replica(0), before.primary(0));
+    }
+    assert_eq!(writer.assert_nothing_lost(), []);
+    assert!(cluster.admin("failover 1").fails().contains("there is no shard 1"));
+}
+
+#[test]
+fn abandon_restarts_a_shard_only_once_its_copies_are_gone() {
+    let mut cluster = Cluster::start(1, 0);
+    cluster.client("router").transcript("SET a 1 => +OK");
+    assert!(cluster.admin("failover 0").fails().contains("no eligible replica"));
+    assert!(cluster.admin("abandon 0").fails().contains("still has a live copy on node-0"));
+
+    cluster.add_node("spare");
+    cluster.process("node-0").kill();
+    cluster.wait_until(|status| [status.cell(0, "STATE"), status.cell("spare", "STATE")] == ["down", "up"]);
+    let abandon = || {
+        let mut command = cluster.admin("abandon 0");
+        command.ended();
+        command.stdout() + &command.stderr()
+    };
+    let printed = wait_until(abandon, |printed| !printed.contains("try again"));
+    assert_eq!(printed, "shard 0 is now served by spare, in epoch 2\n");
+    cluster.client("router").transcript("SET a 2 NX => +OK");
+    assert_eq!(cluster.whole().cell(0, "RESTARTS"), "1");
+}
+
+#[test]
+fn a_wrong_join_is_named() {
+    let ports = Ports::claim();
+    let message = Process::start(&format!("cluster status --join {}", address(ports.at(0)))).fails();
+    assert!(message.contains("cannot reach a sentinel") && message.contains("check --join"), "{message}");
+}

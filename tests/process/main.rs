@@ -1,0 +1,10 @@
+//! The `seawall` binary as real processes, with real sockets and signals.
+
+mod admin;
+mod command_line;
+mod failover;
+mod replication;
+mod standalone;
+#[path = "../support/mod.rs"]
+mod support;
+mod up;
