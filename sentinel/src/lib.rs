@@ -13,6 +13,8 @@ pub mod placement;
 mod raft;
 mod sentinel;
 pub mod supervisor;
+#[cfg(test)]
+mod tests;
 
 pub use openraft::TokioRuntime;
 pub use sentinel::{Config, Failed, Observer, Sentinel, StartError};

@@ -1,31 +1,61 @@
 //! Decides which nodes make up each shard.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use seawall_wire::address::Name;
 use seawall_wire::topology::{Member, Process, Settings};
 
-/// Splits `nodes` into one group for each shard, or returns `None` if there are too few.
+/// Splits `nodes` into one group for each shard, led by its first, or returns `None` if there are too few.
 ///
-/// Each shard in turn takes a node from a zone that it lacks, then from a host that it lacks, and
-/// among those from the zone with the most nodes left. Ties go by name, so primaries come first.
-pub fn form_groups(settings: &Settings, mut nodes: Vec<(Process, &Member)>) -> Option<Vec<Vec<Process>>> {
+/// A shard takes nodes from zones that it lacks, then from hosts that it lacks, and among those from
+/// where the most are left. It is filled before the next begins, or the last shard could be left with
+/// a single zone. Equal nodes are dealt out in order, like cards.
+pub fn form_groups(settings: &Settings, nodes: Vec<(Process, &Member)>) -> Option<Vec<Vec<Process>>> {
     if nodes.len() < settings.nodes() {
         return None;
     }
-    let mut groups: Vec<Vec<(Process, &Member)>> = vec![Vec::new(); usize::from(settings.shards)];
-    for turn in 0..settings.nodes() {
-        let mut left_in_zone = BTreeMap::new();
-        for (_, member) in &nodes {
-            *left_in_zone.entry(&member.zone).or_insert(0_i64) += 1;
+    let (shards, member) = (usize::from(settings.shards), |index: usize| nodes[index].1);
+    let mut left: Vec<_> = (0..nodes.len()).collect();
+    let (mut groups, mut primaries) = (Vec::new(), Vec::new());
+    for shard in 0..shards {
+        let mut group = Vec::new();
+        for _ in 0..=settings.replicas {
+            let [taken, spare] = [&group, &left].map(|set| Census::of(set.iter().copied().map(member)));
+            let best = left.iter().copied().min_by_key(|&index| {
+                (taken.beside(member(index)), Reverse(spare.beside(member(index))), index % shards != shard)
+            })?;
+            left.retain(|&index| index != best);
+            group.push(best);
         }
-        let group = &mut groups[turn % usize::from(settings.shards)];
-        let best = (0..nodes.len()).min_by_key(|&index| {
-            let node = nodes[index].1;
-            let same_zone = group.iter().filter(|(_, other)| other.zone == node.zone).count();
-            let same_host = group.iter().filter(|(_, other)| other.address.host == node.address.host).count();
-            (same_zone, same_host, -left_in_zone[&node.zone])
-        })?;
-        group.push(nodes.remove(best));
+        let leading = Census::of(primaries.iter().copied());
+        group.sort_by_key(|&index| leading.beside(member(index)));
+        primaries.push(member(group[0]));
+        groups.push(group.into_iter().map(|index| nodes[index].0.clone()).collect());
     }
-    Some(groups.into_iter().map(|group| group.into_iter().map(|(process, _)| process).collect()).collect())
+    Some(groups)
+}
+
+/// Where a set of nodes is.
+#[derive(Default)]
+struct Census<'a> {
+    zones: BTreeMap<&'a Option<Name>, usize>,
+    hosts: BTreeMap<&'a str, usize>,
+}
+
+impl<'a> Census<'a> {
+    fn of(members: impl Iterator<Item = &'a Member>) -> Self {
+        let mut census = Self::default();
+        for member in members {
+            *census.zones.entry(&member.zone).or_default() += 1;
+            *census.hosts.entry(&member.address.host).or_default() += 1;
+        }
+        census
+    }
+
+    /// How many are in `member`'s zone, and how many on its host.
+    fn beside(&self, member: &Member) -> [usize; 2] {
+        [self.zones.get(&member.zone), self.hosts.get(&*member.address.host)]
+            .map(|count| *count.unwrap_or(&0))
+    }
 }

@@ -28,7 +28,7 @@ pub struct Supervisor {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Watch {
     epoch: Epoch,
-    began_at: Mono,
+    /// When the primary was last seen serving, or else when this watch began.
     serving_at: Mono,
     /// When the shard was first seen with no current copy, and in which topology version.
     lost: Option<(Mono, u64)>,
@@ -43,7 +43,7 @@ pub enum Refusal {
     NoSuccessor(ShardId),
     #[error("shard {0} still has a live copy on {1}; stop that node first")]
     StillAlive(ShardId, String),
-    #[error("the sentinels have not watched shard {0} for long enough to tell; try again")]
+    #[error("it is too early to tell that shard {0} has stopped; try again")]
     TooEarly(ShardId),
 }
 
@@ -108,7 +108,7 @@ impl Supervisor {
         {
             return Err(Refusal::StillAlive(id, live.name.to_string()));
         }
-        if now < self.watch(now, id, shard).began_at + topology.settings.failover_timeout {
+        if now < self.watch(now, id, shard).serving_at + topology.settings.failover_timeout {
             return Err(Refusal::TooEarly(id));
         }
         let silent = processes(topology, Some(id))
@@ -181,13 +181,7 @@ impl Supervisor {
     }
 
     fn watch(&mut self, now: Mono, id: ShardId, shard: &Shard) -> &mut Watch {
-        let new = Watch {
-            epoch: shard.epoch,
-            began_at: now,
-            serving_at: now,
-            lost: None,
-            hand_over_until: Mono::PAST,
-        };
+        let new = Watch { epoch: shard.epoch, serving_at: now, lost: None, hand_over_until: Mono::PAST };
         let watch = self.shards.entry(id).or_insert_with(|| new.clone());
         if watch.epoch != shard.epoch {
             *watch = new;

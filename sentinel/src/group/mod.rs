@@ -1,6 +1,8 @@
 //! Finds out who is at each `--peers` address, and keeps the Raft group's membership in step.
 
 mod plan;
+#[cfg(test)]
+mod tests;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -203,8 +205,8 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             }
             Step::SetVoters(voters) => {
                 self.raft.change_membership(ChangeMembers::ReplaceAllVoters(voters), false).await?;
-                let names: Vec<_> =
-                    self.sentinels(None).into_iter().map(|one| one.name.to_string()).collect();
+                let voters = self.sentinels(None).into_iter().filter(|one| one.votes);
+                let names: Vec<_> = voters.map(|one| one.name.to_string()).collect();
                 tracing::info!("the sentinels are now {}", names.join(", "));
             }
         }
