@@ -20,10 +20,16 @@ fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
     let table: Table = text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = 1 + before.matches('\n').count();
-        anyhow!("line {line}: {}; write TOML, such as port = 7000 or maxmemory = \"4gb\"", error.message())
+        // A no-break space or a curly quote, pasted from a web page, looks like what belongs there.
+        let blamed = error.span().and_then(|span| text.get(span)).unwrap_or_default();
+        let cause = match blamed.chars().find(|letter| !letter.is_ascii()) {
+            Some(odd) => format!("the character U+{:04X} (`{odd}`) is out of place", u32::from(odd)),
+            None => error.message().into(),
+        };
+        anyhow!("line {line}: {cause}; write TOML, such as port = 7000 or maxmemory = \"4gb\"")
     })?;
     let mut values = BTreeMap::new();
-    for (key, value) in &table {
+    for (key, value) in table.iter().filter(|(_, value)| !value.as_array().is_some_and(Vec::is_empty)) {
         let flag = key.to_lowercase().replace('_', "-");
         let text = flag_text(value).with_context(|| format!("`{key}`"))?;
         ensure!(values.insert(flag, text).is_none(), "`{key}` is set twice; keep one");
@@ -53,9 +59,17 @@ mod tests {
     }
 
     #[test]
+    fn an_empty_list_sets_nothing() {
+        assert_eq!(parse("join = []").unwrap(), BTreeMap::new());
+    }
+
+    #[test]
     fn a_mistake_is_named() {
         for (text, cause) in [
             ("port = 1\nmaxmemory = 4gb\n", "line 2: "),
+            ("port =\u{a0}1", "line 1: the character U+00A0"),
+            ("port\u{a0}= 1", "line 1: the character U+00A0"),
+            ("name = \u{201c}a\u{201d}", "line 1: the character U+201C"),
             ("[node]\nport = 1\n", "`node`: the file has no sections"),
             ("port = 1.5", "`port`: expected a string"),
             ("http-port = 1\nhttp_port = 2", "`http_port` is set twice"),

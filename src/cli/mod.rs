@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
 pub use layers::{VARIABLE_PREFIX, parse};
 use seawall_wire::address::{Address, Name};
@@ -63,7 +64,7 @@ pub struct Up {
     #[command(flatten)]
     pub shape: Shape,
     /// Where the cluster keeps its topology between runs [default: nothing is kept]
-    #[arg(long)]
+    #[arg(long, value_parser = directory())]
     pub dir: Option<PathBuf>,
     /// Worker threads in each node, and in the router [default: the cores, shared among the shards]
     #[arg(long, value_name = "N", value_parser = threads())]
@@ -89,7 +90,7 @@ pub struct Node {
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub maxmemory: Option<u64>,
     /// Where the node keeps its name [default: it writes nothing to disk]
-    #[arg(long)]
+    #[arg(long, value_parser = directory())]
     pub dir: Option<PathBuf>,
     /// The node's failure domain. A shard's copies are placed in different zones
     #[arg(long)]
@@ -101,7 +102,7 @@ pub struct Sentinel {
     #[command(flatten)]
     pub role: Role,
     /// Where the sentinel keeps its Raft log
-    #[arg(long)]
+    #[arg(long, value_parser = directory())]
     pub dir: PathBuf,
     /// The whole group, this sentinel included, as HOST:PORT,HOST:PORT [default: this one alone]
     #[arg(long, value_name = "SENTINELS", value_delimiter = ',')]
@@ -215,6 +216,13 @@ fn port() -> clap::builder::RangedI64ValueParser<u16> {
 
 fn threads() -> clap::builder::RangedI64ValueParser<u16> {
     value_parser!(u16).range(1..=i64::from(MAX_THREADS))
+}
+
+/// No shell expands a `~` in a file, and a directory of that name is dangerous to remove.
+fn directory() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        if path.starts_with("~") { Err("write the full path in place of ~") } else { Ok(path) }
+    })
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
