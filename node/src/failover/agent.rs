@@ -116,7 +116,7 @@ impl Agent {
         }
         match &mut self.role {
             Role::Primary(primary) => primary.on_topology(&topology, id, shard),
-            Role::Replica(replica) => replica.on_topology(&topology, shard),
+            Role::Replica(replica) => replica.on_topology(&topology, shard, self.position.is_some()),
             Role::Spare | Role::Superseded => {}
         }
         // A hand-over that came to nothing vouches for no later reply.
@@ -250,7 +250,7 @@ impl Agent {
     pub fn gate(&self) -> Gate {
         let access = match &self.role {
             Role::Primary(primary) => Access::Primary(primary.lease()),
-            Role::Replica(replica) => replica.access(self.position.is_some()),
+            Role::Replica(replica) => replica.access(),
             Role::Spare | Role::Superseded => return Gate::default(),
         };
         Gate { shard: self.shard().map(|(id, _)| id), access, sealed: self.seal() }

@@ -37,10 +37,11 @@ impl Replica {
         }
     }
 
-    pub fn on_topology(&mut self, topology: &Topology, shard: &Shard) {
+    pub fn on_topology(&mut self, topology: &Topology, shard: &Shard, has_copy: bool) {
         self.primary_address = topology.current(&shard.primary).map(|primary| primary.address.clone());
-        let was_eligible = std::mem::replace(&mut self.is_eligible, shard.is_eligible(self.pairing.replica));
-        self.is_readable |= self.is_eligible && !was_eligible;
+        self.is_eligible = shard.is_eligible(self.pairing.replica);
+        // Topologies can be skipped, so it may be added again without having seen its removal.
+        self.is_readable |= self.is_eligible && has_copy;
     }
 
     pub fn on_ask(&mut self, now: Mono, timeout: Duration, ask: Ask) {
@@ -60,9 +61,9 @@ impl Replica {
         if now < self.heard_until { !self.last_ask.relied_on } else { has_resigned || !self.is_eligible }
     }
 
-    pub fn access(&self, has_copy: bool) -> Access {
+    pub fn access(&self) -> Access {
         let trusted_until = if self.last_ask.handing_over { Mono::PAST } else { self.trusted_until() };
-        Access::Replica { readable: self.is_readable && has_copy, trusted_until }
+        Access::Replica { readable: self.is_readable, trusted_until }
     }
 
     fn trusted_until(&self) -> Mono {

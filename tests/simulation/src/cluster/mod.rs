@@ -172,7 +172,11 @@ impl Cluster {
     pub fn run_until(&mut self, what: &str, mut holds: impl FnMut(&mut Self) -> bool) -> Duration {
         let began = self.now();
         while !holds(self) {
-            assert!(self.now() < began + PATIENCE, "after {PATIENCE:?}, still waiting until {what}");
+            if self.now() >= began + PATIENCE {
+                let unready = self.servers().into_iter().filter(|server| !self.is_ready(*server));
+                let unready: Vec<_> = unready.map(|server| self.name(server)).collect();
+                panic!("after {PATIENCE:?}, still waiting until {what}; not ready: {unready:?}");
+            }
             self.step();
         }
         self.now() - began

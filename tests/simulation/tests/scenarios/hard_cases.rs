@@ -4,17 +4,22 @@ use seawall_simulation::{Cut, FOREVER};
 
 use super::*;
 
+/// The primary dies while the sentinels cannot reach the one replica that has its last write.
+fn strand_a_write(cluster: &mut Cluster) -> [Machine; 3] {
+    let (old, [behind, ahead]) = (cluster.primary(0), cluster.eligible(0)[..].try_into().unwrap());
+    cluster.cut(&[old], &[behind], Cut::Dropped, T);
+    cluster.cut(&[ahead], &cluster.sentinels(), Cut::Held, T * 6 / 5);
+    assert_eq!(ask(cluster, "SET cart unconfirmed"), "OK");
+    cluster.run_for(ms(20));
+    assert_eq!(read_replica(cluster, ahead, "cart"), "unconfirmed");
+    cluster.cut_power(old);
+    [old, behind, ahead]
+}
+
 #[test]
 fn a_surviving_replica_that_is_ahead_of_the_new_primary_is_removed_before_it_starts_over() {
     story(Shape::new(1, 2), |cluster| {
-        let (old, [behind, ahead]) = (cluster.primary(0), cluster.eligible(0)[..].try_into().unwrap());
-        cluster.cut(&[old], &[behind], Cut::Dropped, T);
-        cluster.cut(&[ahead], &cluster.sentinels(), Cut::Held, T * 6 / 5);
-        assert_eq!(ask(cluster, "SET cart unconfirmed"), "OK");
-        cluster.run_for(ms(20));
-        assert_eq!(read_replica(cluster, ahead, "cart"), "unconfirmed");
-        cluster.cut_power(old);
-
+        let [old, behind, ahead] = strand_a_write(cluster);
         cluster.run_until("it is removed", |it| {
             assert_eq!(it.tally().get("full syncs"), 0);
             it.shard(0).epoch == 2 && it.eligible(0).is_empty()
@@ -22,6 +27,20 @@ fn a_surviving_replica_that_is_ahead_of_the_new_primary_is_removed_before_it_sta
         assert_eq!(await_successor(cluster, 0, old), behind);
         cluster.run_until("it is back", |it| it.eligible(0) == [ahead] && it.is_ready(ahead));
         assert_eq!(read_replica(cluster, ahead, "cart"), "(nil)");
+    });
+}
+
+#[test]
+fn a_replica_that_starts_over_and_never_hears_of_its_removal_is_ready_once_it_is_added_again() {
+    story(Shape::new(1, 2), |cluster| {
+        let [.., ahead] = strand_a_write(cluster);
+        cluster.run_until("it follows the successor", |it| it.logged(ahead, "epoch=2") > 0);
+        assert_eq!(cluster.eligible(0), [ahead]);
+        cluster.cut(&[ahead], &cluster.sentinels(), Cut::Dropped, FOREVER);
+        cluster.run_until("it is removed", |it| it.eligible(0).is_empty());
+        cluster.run_until("it is added", |it| it.eligible(0) == [ahead]);
+        cluster.heal();
+        cluster.run_until("it is ready", |it| it.is_ready(ahead));
     });
 }
 
