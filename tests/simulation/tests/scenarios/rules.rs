@@ -49,10 +49,13 @@ fn proposal_of_a_hand_over_that_times_out_is_held_to_until_it_commits_late() {
         cluster.wedge(cluster.sentinels()[0], DISK_THREAD, 5 * T);
         cluster.hand_over(0);
         cluster.run_until("it has proposed", |it| it.lease_holder(0).is_none());
-        // It has given up waiting, and never learns that the proposal then commits.
-        cluster.run_for(3 * T);
+        let timed_out = cluster.now() + 3 * T;
+        cluster.run_until("it has given up waiting", |it| {
+            assert_eq!((it.lease_holder(0), it.primary(0)), (None, old));
+            it.now() >= timed_out
+        });
+        // It never learns that the proposal then commits.
         cluster.isolate(old, Cut::Dropped, FOREVER);
-        assert_eq!((cluster.lease_holder(0), cluster.primary(0)), (None, old));
         assert_eq!(await_successor(cluster, 0, old), replica);
         assert_eq!(cluster.shard(0).succession, Succession::HandOver);
     });
@@ -202,6 +205,18 @@ fn hand_over_is_quick_and_keeps_the_old_primary_eligible() {
         assert_eq!(pair(cluster), (replica, old));
         assert_eq!(ask(cluster, "GET cart"), "full");
         assert_eq!(cluster.tally().get("full syncs"), 0);
+    });
+}
+
+#[test]
+fn hand_over_waits_for_a_successor_that_is_behind() {
+    story(Shape::new(1, 1), |cluster| {
+        let (old, replica) = pair(cluster);
+        cluster.stall(replica, LinkKind::Log, T * 2 / 5);
+        assert_eq!(ask(cluster, "SET cart full"), "OK");
+        cluster.hand_over(0);
+        await_successor(cluster, 0, old);
+        assert_eq!(ask(cluster, "GET cart"), "full");
     });
 }
 
