@@ -48,6 +48,8 @@ pub struct Shared<P: Platform> {
     pub stats: Stats,
     pub view: watch::Sender<View>,
     pub orders: watch::Sender<Orders>,
+    /// Changes just after the view's map does.
+    pub new_map: watch::Sender<()>,
     /// The lanes hold effects that should be cut soon.
     pub cut_soon: Notify,
     /// A reply waits for the open frame.
@@ -60,17 +62,19 @@ pub struct Shared<P: Platform> {
 impl<P: Platform> Shared<P> {
     pub fn new(platform: P, config: Config, identity: Identity) -> Self {
         let mut view = View::default();
-        if config.join.is_empty() {
+        let mode = if config.join.is_empty() { Mode::Standalone } else { Mode::Cluster };
+        if mode == Mode::Standalone {
             view.gate.access = Access::Primary(Lease::unconditional(0));
         }
         Self {
             dialer: Dialer::new(platform.clone()),
             started_at: platform.now(),
-            store: Store::new(config.threads, [(); 4].map(|()| platform.random())),
+            store: Store::new(config.threads, [(); 4].map(|()| platform.random()), mode),
             clock: ShardClock::new(platform.now(), platform.unix_time()),
             stats: Stats::new(config.threads),
             view: watch::Sender::new(view),
             orders: watch::Sender::default(),
+            new_map: watch::Sender::default(),
             cut_soon: Notify::new(),
             cut_now: Notify::new(),
             ask_now: watch::Sender::default(),
@@ -115,12 +119,13 @@ impl<P: Platform> Shared<P> {
         let newer = agent.topology().filter(|topology| Some(topology.version) != shown);
         let map = newer
             .map(|topology| Arc::new(ClusterMap::new(topology.clone(), Some(self.identity.name.clone()))));
-        let (gate, position) = (agent.gate(), agent.position());
+        let (gate, position, has_new_map) = (agent.gate(), agent.position(), map.is_some());
         self.view.send_if_modified(|view| {
-            let is_changed = map.is_some() || (&gate, position) != (&view.gate, view.position);
+            let is_changed = has_new_map || (&gate, position) != (&view.gate, view.position);
             (view.gate, view.position, view.map) = (gate, position, map.or(view.map.take()));
             is_changed
         });
+        self.new_map.send_if_modified(|()| has_new_map);
         let orders = Orders { duty: agent.duty(), freeze: agent.freeze(), ending: agent.ending(now) };
         self.orders.send_if_modified(|current| std::mem::replace(current, orders) != *current);
         outcome

@@ -1,4 +1,4 @@
-//! A worker's background work: expiry, freeing dropped slots, and showing that it is alive.
+//! A worker's background work: expiry, freeing what was dropped, and showing that it is alive.
 //!
 //! It goes in short steps, and the worker's connections get their turn between any two.
 
@@ -25,7 +25,15 @@ pub async fn run<P: Platform>(worker: Rc<Worker<P>>) {
         }
         // A long round earns a longer pause, which leaves most of the core to clients.
         let spent = shared.platform.now().since(began);
-        shared.platform.sleep((3 * spent).clamp(MIN_PAUSE, MAX_PAUSE)).await;
+        let freeing = async {
+            loop {
+                while shared.store.free_step() {
+                    tokio::task::yield_now().await;
+                }
+                worker.upkeep_wanted.notified().await;
+            }
+        };
+        let _ = shared.platform.timeout((3 * spent).clamp(MIN_PAUSE, MAX_PAUSE), freeing).await;
     }
 }
 
@@ -34,14 +42,10 @@ fn step<P: Platform>(worker: &Worker<P>, sweep: &mut Sweep) -> bool {
     let shared = &*worker.shared;
     worker.stats().heartbeat.add(1);
     let mut db = shared.store.open(worker.index);
-    if db.free_step() {
-        return true;
-    }
     let (view, now) = (worker.view(), shared.platform.now());
-    if view.is_throttled || !view.gate.lease().is_some_and(|lease| lease.admits(now, true)) {
-        return false;
-    }
-    db.act_as(Authority::Primary, shared.clock.read(now));
+    let lease = view.gate.lease().filter(|lease| lease.admits(now, true) && !view.is_throttled);
+    let Some(lease) = lease else { return false };
+    db.act_as(Authority::Primary(lease.epoch), shared.clock.read(now));
     let has_more = sweep.step(&mut db);
     if db.started_a_run() {
         shared.cut_soon.notify_one();

@@ -21,6 +21,7 @@ pub struct Worker<P: Platform> {
     pub index: usize,
     /// How much of an item to prefetch.
     pub typical_item_bytes: Cell<usize>,
+    pub upkeep_wanted: Notify,
     view: RefCell<View>,
     newer_views: RefCell<watch::Receiver<View>>,
     /// These let one wake-up between threads serve all of the worker's connections.
@@ -41,7 +42,7 @@ pub fn spawn<P: Platform>(
         platform.spawn(worker.clone().relay_views());
         platform.spawn(worker.clone().relay_cuts());
         platform.spawn(upkeep::run(worker.clone()));
-        platform.spawn(replication::apply_jobs(node.clone(), index, jobs));
+        platform.spawn(replication::apply_jobs(worker.clone(), jobs));
         while let Some(client) = clients.recv().await {
             platform.spawn(client::serve(worker.clone(), client));
         }
@@ -57,6 +58,7 @@ impl<P: Platform> Worker<P> {
             shared,
             index,
             typical_item_bytes: Cell::new(0),
+            upkeep_wanted: Notify::new(),
             view: view.into(),
             newer_views: newer_views.into(),
             view_wanted: Notify::new(),

@@ -20,6 +20,9 @@ impl CommandError {
     pub const NOT_INTEGER: Self = Self::new("ERR value is not an integer or out of range");
     pub const NOT_FLOAT: Self = Self::new("ERR value is not a valid float");
     pub const OVERFLOW: Self = Self::new("ERR increment or decrement would overflow");
+    pub const NOT_POSITIVE: Self = Self::new("ERR value is out of range, must be positive");
+    pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
+    pub const NO_SUCH_DATABASE: Self = Self::new("ERR DB index is out of range");
     pub const INVALID_CURSOR: Self = Self::new("ERR invalid cursor");
     pub const WRONG_TYPE: Self =
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
@@ -42,6 +45,11 @@ impl CommandError {
     #[cold]
     pub fn arity(command: &str) -> Self {
         format!("ERR wrong number of arguments for '{command}' command").into()
+    }
+
+    #[cold]
+    pub fn out_of_range(min: i64, max: i64) -> Self {
+        format!("ERR value is out of range, value must between {min} and {max}").into()
     }
 
     #[cold]

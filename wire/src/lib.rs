@@ -4,6 +4,7 @@
 pub mod address;
 pub mod answers;
 pub mod command;
+pub mod database;
 pub mod error;
 pub mod glob;
 pub mod io;

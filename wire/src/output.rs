@@ -45,6 +45,18 @@ impl Output {
         self.pieces.push_back(bytes.clone());
     }
 
+    /// Moves all of `other` to the end.
+    pub fn append(&mut self, other: &mut Self) {
+        other.pieces.drain(..).for_each(|piece| self.push_shared(&piece));
+        other.piece_bytes = 0;
+        if other.len() < MIN_SHARED_BYTES {
+            self.push(other.chunk());
+            other.clear_tail();
+        } else {
+            other.take_pieces().iter().for_each(|piece| self.push_shared(piece));
+        }
+    }
+
     /// Puts `bytes` after the first `at`.
     pub fn insert(&mut self, mut at: usize, bytes: &[u8]) {
         self.seal();

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use seawall_store::KeyRef;
-use seawall_wire::command::{self, Flags, Spec};
+use seawall_store::{KeyRef, member_word};
+use seawall_wire::command::{self, Command, Flags, Spec};
+use seawall_wire::database::Database;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{ProtocolError, Requests};
 
@@ -18,6 +19,8 @@ pub struct Batch {
     /// One for each of the batch's requests. `None` for an unknown command or a wrong arity.
     prepared: Vec<(Option<&'static Spec>, Range<usize>)>,
     keys: Vec<KeyRef>,
+    /// The keys inside which something is looked up, each with the request and the word that says what.
+    members: Vec<(KeyRef, usize, usize)>,
     /// The request that runs next.
     pub next: usize,
 }
@@ -44,11 +47,13 @@ impl Batch {
     pub fn prepare<P: Platform>(
         &mut self,
         requests: &mut Requests,
+        database: Database,
         worker: &Worker<P>,
     ) -> Result<bool, ProtocolError> {
         self.prepared.clear();
         self.keys.clear();
         self.keys.shrink_to(MAX_IDLE_KEYS);
+        self.members.clear();
         self.next = 0;
         let (store, mut will_write) = (&worker.shared.store, false);
         for request in 0..requests.next_batch(MAX_REQUESTS)? {
@@ -56,7 +61,12 @@ impl Batch {
             let spec = command::resolve(args).ok();
             if let Some(spec) = spec {
                 will_write |= spec.is(Flags::WRITE);
-                store.locate(spec, args, &mut self.keys);
+                store.locate(database, spec, args, &mut self.keys);
+                if let Command::Data(command) = spec.command
+                    && let Some(word) = member_word(command, args.len())
+                {
+                    self.members.push((self.keys[first_key], request, word));
+                }
             }
             self.prepared.push((spec, first_key..self.keys.len()));
         }
@@ -65,6 +75,11 @@ impl Batch {
             worker.typical_item_bytes.get(),
             will_write,
         );
+        if self.members.len() > 1 {
+            store.prefetch_members(
+                self.members.iter().map(|&(key, request, word)| (key, requests.get(request).at(word))),
+            );
+        }
         Ok(!self.prepared.is_empty())
     }
 }

@@ -7,19 +7,20 @@ use seawall_wire::io::Platform;
 use seawall_wire::resp::{Args, Reply};
 use seawall_wire::slot::key_slot;
 
-use crate::worker::Worker;
+use super::run::Run;
+use crate::shared::Shared;
 
 pub fn execute<P: Platform>(
     command: ClusterCommand,
     args: Args<'_>,
-    worker: &Worker<P>,
+    shared: &Shared<P>,
+    run: &Run<'_, '_>,
     reply: &mut Reply,
 ) -> Result<(), CommandError> {
-    let (shared, view) = (&*worker.shared, worker.view());
     if !shared.is_clustered() {
         return Err(CommandError::CLUSTER_DISABLED);
     }
-    let map = view.map.as_deref().ok_or(CommandError::CLUSTER_DOWN);
+    let map = run.view.map.as_deref().ok_or(CommandError::CLUSTER_DOWN);
     match command {
         ClusterCommand::Slots => map?.cluster_slots(reply),
         ClusterCommand::Shards => map?.cluster_shards(reply),
@@ -30,14 +31,14 @@ pub fn execute<P: Platform>(
             let map = map?;
             reply.bulk(map.topology().node_id(map.myself().ok_or(CommandError::CLUSTER_DOWN)?));
         }
-        ClusterCommand::CountKeysInSlot => reply.count(shared.store.count_keys_in(slot_argument(&args[2])?)),
+        ClusterCommand::CountKeysInSlot => reply.count(run.db.count_keys_in(slot_argument(&args[2])?)),
         ClusterCommand::GetKeysInSlot => {
             args.int(2)?;
             let (slot, limit) = slot_argument(&args[2])
                 .ok()
                 .zip(usize::try_from(args.int(3)?).ok())
                 .ok_or(CommandError::new("ERR Invalid slot or number of keys"))?;
-            reply.bulks(shared.store.keys_in(slot, limit, shared.clock.read(shared.platform.now())));
+            reply.bulks(run.db.keys_in(slot, limit));
         }
     }
     Ok(())

@@ -1,157 +1,146 @@
-//! Executes a prepared batch.
+//! Executes a prepared batch: checks each request, and passes it to its family.
 
-use seawall_store::Authority;
+use seawall_store::KeyRef;
 use seawall_wire::answers::Server;
-use seawall_wire::command::{self, Command, Flags};
+use seawall_wire::command::table::SessionCommand;
+use seawall_wire::command::{self, Command, Spec};
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
-use seawall_wire::time::Mono;
+use seawall_wire::resp::{Args, Requests};
 
-use super::route::{Route, Router};
-use super::{Client, HOLD_LIMIT, cluster};
-use crate::failover::{Access, Need, Release};
-use crate::replication::budget_bytes;
+use super::batch::Batch;
+use super::cluster;
+use super::connection::Connection;
+use super::run::{Halt, Run};
+use crate::failover::Access;
 
-const OUT_OF_MEMORY: CommandError =
-    CommandError::new("OOM command not allowed when used memory > 'maxmemory'.");
+/// A request whose command is known and whose arity is right.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub spec: &'static Spec,
+    pub args: Args<'a>,
+    pub keys: &'a [KeyRef],
+}
 
-impl<P: Platform> Client<P> {
-    /// Returns false if it stopped at a command that is held.
+pub type Outcome = Result<(), CommandError>;
+
+impl<P: Platform> Connection<P> {
+    /// Runs until the batch ends or a command is suspended. Returns false if one is held.
     #[inline]
-    pub(super) fn execute(&mut self) -> bool {
-        while !self.batch.is_done() && !self.session.quitting {
-            let has_run = match self.batch.peek().map(|(spec, _)| spec.command) {
-                Some(Command::Data(_)) => self.execute_data(),
-                _ => self.execute_other(),
-            };
-            if !has_run {
-                return false;
+    pub fn execute(&mut self, batch: &mut Batch, requests: &Requests) -> bool {
+        let mut is_exclusive = false;
+        while self.may_go_on(batch) {
+            let first = batch.next;
+            let (halt, nanos) = self.run(is_exclusive, |this, run| this.execute_some(run, batch, requests));
+            if batch.next > first
+                && let Some(timed) = batch.spec(first + nanos as usize / 8 % (batch.next - first))
+            {
+                self.worker.stats().commands[timed.id].nanos.add(nanos);
+            }
+            match halt {
+                Err(Halt::Held) => return false,
+                _ => is_exclusive = matches!(halt, Err(Halt::NeedsEveryLane)),
             }
         }
         true
     }
 
-    /// Runs the data commands that come next, under one hold of the worker's lane.
     #[inline]
-    fn execute_data(&mut self) -> bool {
-        let Self { worker, session, requests, batch, reply, held_since, .. } = self;
-        let (shared, stats) = (&*worker.shared, &worker.stats().commands);
-        let (first, replies_from) = (batch.next, reply.out.len());
-        // The lane comes before the view, so whoever changes the view and then takes the lane is obeyed.
-        let mut db = shared.store.open(worker.index);
-        let (view, now) = (worker.view(), shared.platform.now());
-        let is_log_full = db.uncut_bytes() > budget_bytes(shared.config.maxmemory);
-        let router = Router::new(&view, now, shared.is_clustered(), session.read_only, is_log_full);
-        db.act_as(
-            if router.is_primary() { Authority::Primary } else { Authority::Replica },
-            shared.clock.read(now),
-        );
-        let is_full = shared.store.is_full(shared.config.maxmemory);
+    fn may_go_on(&self, batch: &Batch) -> bool {
+        !batch.is_done() && !self.session.quitting && self.suspended.is_none()
+    }
 
-        let (mut ran, mut is_held) = (None, false);
-        while let Some((spec, keys)) = batch.peek()
-            && let Command::Data(command) = spec.command
-        {
-            let refusal = match router.route(keys, spec.is(Flags::WRITE)) {
-                Route::Run => (is_full && spec.is(Flags::DENYOOM)).then_some(OUT_OF_MEMORY),
-                Route::Refuse(error) => Some(error),
-                Route::Hold if has_waited_out(held_since, now) => Some(router.give_up(keys)),
-                Route::Hold => {
-                    is_held = true;
-                    break;
-                }
-            };
-            let stats = &stats[spec.id];
-            if let Some(error) = refusal {
-                stats.rejected.add(1);
-                reply.error(&error);
-            } else {
-                (ran, *held_since) = (Some(ran.unwrap_or(Flags::empty()) | spec.flags), None);
-                stats.calls.add(1);
-                if let Err(error) = db.execute(command, requests.get(batch.next), keys, reply) {
-                    stats.failed.add(1);
-                    reply.error(&error);
-                }
+    #[inline]
+    fn execute_some(
+        &mut self,
+        run: &mut Run<'_, '_>,
+        batch: &mut Batch,
+        requests: &Requests,
+    ) -> Result<(), Halt> {
+        while self.may_go_on(batch) {
+            let args = requests.get(batch.next);
+            match batch.peek() {
+                Some((spec, keys)) => match self.dispatch(run, Request { spec, args, keys }) {
+                    Err(Halt::Refused(error)) => {
+                        self.worker.stats().commands[spec.id].rejected.add(1);
+                        self.refuse(run, args, error);
+                    }
+                    other => other?,
+                },
+                None => self.refuse(run, args, command::resolve(args).expect_err("it had no row")),
             }
             batch.next += 1;
         }
-
-        let Some(flags) = ran else { return !is_held };
-        let is_confirmed = flags.contains(Flags::CONFIRMED) || db.wants_confirmation();
-        let frame = if is_confirmed { shared.store.lanes().open_frame() } else { 0 };
-        let epoch = view.gate.lease().map(|lease| lease.epoch);
-        let has_started_a_run = db.started_a_run();
-        drop((db, view));
-        if has_started_a_run {
-            shared.cut_soon.notify_one();
-        }
-        let after = shared.platform.now();
-        if let Some(timed) = batch.spec(first + after.0 as usize / 64 % (batch.next - first)) {
-            stats[timed.id].nanos.add(after.0 - now.0);
-        }
-        if let Some(epoch) = epoch {
-            self.gate_replies(
-                Need { epoch, wrote: flags.contains(Flags::WRITE), frame },
-                replies_from,
-                after,
-            );
-        }
-        !is_held
+        Ok(())
     }
 
-    /// Holds the replies from `from` on, unless the lease already covers them.
+    /// Runs or queues a request that came from the client itself.
     #[inline]
-    fn gate_replies(&mut self, need: Need, from: usize, now: Mono) {
-        if need.wrote {
-            self.wrote_in.get_or_insert(need.epoch);
+    fn dispatch(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<(), Halt> {
+        let Request { spec, keys, .. } = request;
+        if spec.uses_data() {
+            self.admit(run, spec.flags, keys)?;
         }
-        if self.worker.view().gate.release(need, now) != Release::Now {
-            self.held.hold(from, need, now + HOLD_LIMIT);
-            if need.frame > 0 {
-                self.worker.cut_now();
-            }
+        if self.transaction.queues(spec) {
+            return self.queue(request);
         }
-    }
-
-    fn execute_other(&mut self) -> bool {
-        let worker = self.worker.clone();
-        let (shared, args) = (&*worker.shared, self.requests.get(self.batch.next));
-        let spec = match command::resolve(args) {
-            Ok(spec) => spec,
-            Err(error) => {
-                self.reply.error(&error);
-                self.batch.next += 1;
-                return true;
-            }
-        };
-        let began = shared.platform.now();
-        let outcome = match spec.command {
-            Command::Data(_) => unreachable!("data commands run in batches"),
-            Command::Session(command) => {
-                let is_replica = matches!(worker.view().gate.access, Access::Replica { .. });
-                let server =
-                    Server { mode: shared.mode(), is_replica, unix_time: shared.platform.unix_time() };
-                self.session.execute(command, args, server, &mut self.reply)
-            }
-            Command::Cluster(command) => cluster::execute(command, args, &worker, &mut self.reply),
-            Command::Server(command) => match self.execute_server(command, began) {
-                Some(outcome) => outcome,
-                None => return false,
-            },
-        };
-        let stats = &worker.stats().commands[spec.id];
-        stats.calls.add(1);
-        stats.nanos.add(shared.platform.now().0 - began.0);
-        if let Err(error) = outcome {
-            stats.failed.add(1);
+        if !run.db.can_run(spec, keys) {
+            return Err(Halt::NeedsEveryLane);
+        }
+        if let Err(error) = self.call(run, request)? {
             self.reply.error(&error);
         }
-        self.batch.next += 1;
-        true
+        Ok(())
     }
-}
 
-/// The limit covers all of a pipeline's commands together.
-pub fn has_waited_out(held_since: &mut Option<Mono>, now: Mono) -> bool {
-    now.since(*held_since.get_or_insert(now)) >= HOLD_LIMIT
+    /// Runs a request that has been admitted, and counts it. In a nested run nothing halts.
+    #[inline]
+    pub fn call(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<Outcome, Halt> {
+        let Request { spec, args, keys } = request;
+        let outcome = if let Command::Data(command) = spec.command {
+            run.touch(self.reply.out.len(), spec.flags);
+            let outcome = run.db.execute(command, args, keys, &mut self.reply);
+            if let Some(suspension) = run.db.suspension() {
+                self.suspend(suspension, run.now);
+            }
+            outcome
+        } else {
+            self.call_other(run, request)?
+        };
+        let stats = &self.worker.stats().commands[spec.id];
+        stats.calls.add(1);
+        if outcome.is_err() {
+            stats.failed.add(1);
+        }
+        Ok(outcome)
+    }
+
+    fn call_other(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<Outcome, Halt> {
+        let args = request.args;
+        Ok(match request.spec.command {
+            Command::Data(_) => unreachable!("the store runs these"),
+            Command::Session(command) => self.call_session(run, command, args),
+            Command::Cluster(command) => {
+                cluster::execute(command, args, &self.worker.shared, run, &mut self.reply)
+            }
+            Command::Server(command) => self.call_server(run, command, args)?,
+            Command::Transaction(command) => self.call_transaction(run, command, request)?,
+        })
+    }
+
+    fn call_session(&mut self, run: &mut Run<'_, '_>, command: SessionCommand, args: Args<'_>) -> Outcome {
+        if command == SessionCommand::Reset {
+            self.transaction.discard(&mut run.db);
+        }
+        let shared = &*self.worker.shared;
+        let server = Server {
+            mode: shared.mode(),
+            is_replica: matches!(run.view.gate.access, Access::Replica { .. }),
+            has_databases: true,
+            unix_time: shared.platform.unix_time(),
+        };
+        self.session.execute(command, args, server, &mut self.reply)?;
+        run.db.select(self.session.database);
+        Ok(())
+    }
 }

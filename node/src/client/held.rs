@@ -112,7 +112,7 @@ impl Held {
 impl Wait {
     /// Reaching the number asked for means that the writes are confirmed, so that takes every
     /// eligible replica, however few were asked for.
-    fn reply(self, copies: usize, release: Release, is_late: bool) -> Option<String> {
+    pub fn reply(self, copies: usize, release: Release, is_late: bool) -> Option<String> {
         let copies = if self.is_for_disk { 0 } else { copies };
         let count = match release {
             _ if self.replicas == 0 => copies,

@@ -2,9 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use seawall_store::Keys;
 use seawall_wire::address::Address;
 use seawall_wire::answers::Info;
 use seawall_wire::command;
+use seawall_wire::database::{DATABASES, Database};
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{Args, Reply};
 use seawall_wire::time::Mono;
@@ -49,6 +51,7 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
             .field("sync_full", stats.full_syncs.get())
             .field("sync_partial_ok", stats.resumed_syncs.get())
             .field("expired_keys", totals.expired)
+            .field("expired_subkeys", totals.expired_fields)
             .field("keyspace_hits", totals.hits)
             .field("keyspace_misses", totals.misses);
     }
@@ -61,11 +64,15 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
     if info.section("Cluster") {
         info.field("cluster_enabled", u8::from(shared.is_clustered()));
     }
-    if info.section("Keyspace") && totals.keys > 0 {
-        info.field(
-            "db0",
-            format_args!("keys={},expires={},avg_ttl=0", totals.keys, totals.keys_with_deadline),
-        );
+    if info.section("Keyspace") {
+        for database in 0..DATABASES as Database {
+            if let Keys { all: all @ 1.., with_deadline } = shared.store.keys_of(database) {
+                info.field(
+                    format_args!("db{database}"),
+                    format_args!("keys={all},expires={with_deadline},avg_ttl=0"),
+                );
+            }
+        }
     }
     info.finish(reply);
 }

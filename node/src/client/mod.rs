@@ -2,11 +2,15 @@
 
 mod batch;
 mod cluster;
+mod connection;
 mod execute;
 mod held;
 mod info;
 mod route;
+mod run;
 mod server;
+mod suspended;
+mod transaction;
 
 use std::future::poll_fn;
 use std::io;
@@ -17,12 +21,11 @@ use std::time::Duration;
 
 use batch::Batch;
 use bytes::Buf;
-use held::{Held, Released};
-use seawall_wire::answers::Session;
+use connection::Connection;
+use held::Released;
 use seawall_wire::io::Platform;
-use seawall_wire::resp::{Reply, Requests};
+use seawall_wire::resp::Requests;
 use seawall_wire::time::Mono;
-use seawall_wire::topology::Epoch;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::accept::NewClient;
@@ -32,23 +35,16 @@ use crate::worker::Worker;
 const HOLD_LIMIT: Duration = Duration::from_secs(5);
 /// How often a held connection looks again, for the conditions that time alone changes.
 const HOLD_RECHECK: Duration = Duration::from_millis(25);
-/// With this much unsent, a connection executes nothing more. It still reads, because a client may
-/// write a whole pipeline before it reads a reply.
-const OUTPUT_PAUSE_BYTES: usize = 1 << 20;
-const MAX_HOLDS: usize = 1024;
 const BATCHES_PER_TURN: usize = 8;
+const MAX_EARLY_INPUT_BYTES: usize = 1 << 30;
 
 struct Client<P: Platform> {
-    worker: Rc<Worker<P>>,
-    session: Session,
     requests: Requests,
     batch: Batch,
-    reply: Reply,
-    held: Held,
-    /// Since when commands have been held, rather than executed.
-    held_since: Option<Mono>,
-    /// The epoch of its first write since its last `WAIT`.
-    wrote_in: Option<Epoch>,
+    /// What has arrived in the middle of a batch, whose requests still lie in the other buffer.
+    early_input: Vec<u8>,
+    has_input_ended: bool,
+    connection: Connection<P>,
 }
 
 /// What a connection that has stopped executing waits for.
@@ -60,6 +56,8 @@ enum Pause {
     Turn,
     /// The next command is held.
     Role,
+    /// A blocking command waits, and looks again by this time.
+    Blocked(Mono),
     /// It closes once its replies are out.
     End,
 }
@@ -68,14 +66,11 @@ pub async fn serve<P: Platform>(worker: Rc<Worker<P>>, new: NewClient<P>) {
     let NewClient { stream, first_byte, id, seat: _seat } = new;
     let Ok(mut stream) = worker.shared.platform.unpark(stream) else { return };
     let mut client = Client {
-        worker,
-        session: Session::new(id),
         requests: Requests::default(),
         batch: Batch::default(),
-        reply: Reply::default(),
-        held: Held::default(),
-        held_since: None,
-        wrote_in: None,
+        early_input: Vec::new(),
+        has_input_ended: false,
+        connection: Connection::new(worker, id),
     };
     client.requests.buffer().push(first_byte);
     if let Err(error) = client.converse(&mut stream).await {
@@ -85,79 +80,86 @@ pub async fn serve<P: Platform>(worker: Rc<Worker<P>>, new: NewClient<P>) {
 
 impl<P: Platform> Client<P> {
     async fn converse(&mut self, stream: &mut P::Stream) -> io::Result<()> {
-        let worker = self.worker.clone();
-        let mut has_input_ended = false;
         loop {
             let mut pause = self.work();
-            if has_input_ended && pause == Pause::Input {
-                pause = Pause::End;
+            let connection = &mut self.connection;
+            if self.has_input_ended && matches!(pause, Pause::Input | Pause::Blocked(_)) {
+                connection.abandon_suspended();
+                (pause, connection.session.quitting) = (Pause::End, true);
             }
-            if !self.held.is_empty() && self.release(has_input_ended) == Released::Never {
-                (pause, self.session.quitting) = (Pause::End, true);
+            if !connection.held.is_empty() && connection.release(self.has_input_ended) == Released::Never {
+                connection.abandon_suspended();
+                (pause, connection.session.quitting) = (Pause::End, true);
             }
-            if pause == Pause::End && self.held.is_empty() {
-                return stream.write_all_buf(&mut self.reply.out).await;
+            if pause == Pause::End && connection.held.is_empty() {
+                return stream.write_all_buf(&mut connection.reply.out).await;
             }
-            let is_waiting = pause == Pause::Role || !self.held.is_empty();
-            let nap = self.held.next_deadline();
-            let transfer = poll_fn(|cx| self.poll_transfer(cx, stream, pause, &mut has_input_ended));
             if pause == Pause::Turn {
-                transfer.await?;
+                poll_fn(|cx| self.poll_transfer(cx, stream, pause)).await?;
                 tokio::task::yield_now().await;
-            } else if is_waiting {
-                let platform = &worker.shared.platform;
-                let nap = nap.since(platform.now()).min(HOLD_RECHECK);
+            } else if matches!(pause, Pause::Role | Pause::Blocked(_)) || !connection.held.is_empty() {
                 // Boxed, so that the many connections that never wait stay small.
-                let waiting = async {
-                    tokio::select! { biased; moved = transfer => moved, () = worker.view_changed() => Ok(()) }
-                };
-                Box::pin(platform.timeout(nap, waiting)).await.unwrap_or(Ok(()))?;
+                Box::pin(self.wait(stream, pause)).await?;
             } else {
-                transfer.await?;
+                poll_fn(|cx| self.poll_transfer(cx, stream, pause)).await?;
             }
         }
+    }
+
+    /// Transfers until there is something to execute, or what the connection waits for may have come.
+    async fn wait(&mut self, stream: &mut P::Stream, pause: Pause) -> io::Result<()> {
+        let (worker, held) = (self.connection.worker.clone(), &self.connection.held);
+        let (now, is_held) = (worker.shared.platform.now(), pause == Pause::Role || !held.is_empty());
+        let mut until = if is_held { held.next_deadline().min(now + HOLD_RECHECK) } else { Mono::NEVER };
+        if let Pause::Blocked(deadline) = pause {
+            until = until.min(deadline);
+        }
+        let woken = self.connection.woken();
+        tokio::select! {
+            biased;
+            moved = poll_fn(|cx| self.poll_transfer(cx, stream, pause)) => return moved,
+            () = woken => {}
+            () = async { worker.view_changed().await }, if is_held => {}
+            () = async { worker.shared.platform.sleep(until.since(now)).await }, if until != Mono::NEVER => {}
+        }
+        Ok(())
     }
 
     #[inline]
     fn work(&mut self) -> Pause {
+        let connection = &mut self.connection;
         for _ in 0..BATCHES_PER_TURN {
-            if self.session.quitting {
+            if connection.session.quitting {
                 return Pause::End;
             }
+            if let Some(pause) = connection.resume() {
+                return pause;
+            }
             if self.batch.is_done() {
-                if self.is_backed_up() {
+                if connection.is_backed_up() {
                     return Pause::Output;
                 }
-                match self.batch.prepare(&mut self.requests, &self.worker) {
+                if !self.early_input.is_empty() {
+                    self.requests.buffer().append(&mut std::mem::take(&mut self.early_input));
+                }
+                match self.batch.prepare(&mut self.requests, connection.session.database, &connection.worker)
+                {
                     Ok(true) => {}
                     Ok(false) => {
-                        self.held_since = None;
+                        connection.held_since = None;
                         return Pause::Input;
                     }
                     Err(error) => {
-                        self.reply.error(&error.into());
-                        self.session.quitting = true;
+                        connection.reply.error(&error.into());
+                        connection.session.quitting = true;
                     }
                 }
             }
-            if !self.execute() {
+            if !connection.execute(&mut self.batch, &self.requests) {
                 return Pause::Role;
             }
         }
         Pause::Turn
-    }
-
-    #[inline]
-    fn is_backed_up(&self) -> bool {
-        self.reply.out.len() > OUTPUT_PAUSE_BYTES || self.held.len() > MAX_HOLDS
-    }
-
-    fn release(&mut self, has_input_ended: bool) -> Released {
-        let (now, view) = (self.worker.shared.platform.now(), self.worker.view());
-        if has_input_ended {
-            self.held.cut_waits_short(now + HOLD_LIMIT);
-        }
-        self.held.release(&view.gate, now, &mut self.reply.out)
     }
 
     /// Sends what may be sent and reads what may be read. Ready when there is something to execute.
@@ -167,10 +169,9 @@ impl<P: Platform> Client<P> {
         cx: &mut Context<'_>,
         stream: &mut S,
         pause: Pause,
-        has_input_ended: &mut bool,
     ) -> Poll<io::Result<()>> {
-        let out = &mut self.reply.out;
-        while let sendable @ 1.. = self.held.sendable(out) {
+        let (out, held) = (&mut self.connection.reply.out, &mut self.connection.held);
+        while let sendable @ 1.. = held.sendable(out) {
             let sent = match out.chunk().get(..sendable) {
                 Some(whole) => {
                     Pin::new(&mut *stream).poll_write(cx, whole)?.map(|sent| (out.advance(sent), sent).1)
@@ -179,19 +180,19 @@ impl<P: Platform> Client<P> {
             };
             match sent {
                 Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                Poll::Ready(sent) => self.held.on_sent(sent),
+                Poll::Ready(sent) => held.on_sent(sent),
                 Poll::Pending => break,
             }
         }
-        match pause {
-            Pause::Turn => Poll::Ready(Ok(())),
-            Pause::Output if !self.is_backed_up() => Poll::Ready(Ok(())),
-            Pause::Input | Pause::Output if !*has_input_ended && !self.requests.is_full() => {
-                pin!(stream.read_buf(self.requests.buffer()))
-                    .poll(cx)
-                    .map_ok(|read| *has_input_ended = read == 0)
-            }
-            _ => Poll::Pending,
-        }
+        let buffer = match pause {
+            Pause::Turn => return Poll::Ready(Ok(())),
+            Pause::Output if !self.connection.is_backed_up() => return Poll::Ready(Ok(())),
+            Pause::Role | Pause::End => return Poll::Pending,
+            _ if self.has_input_ended || self.requests.is_full() => return Poll::Pending,
+            _ if self.batch.is_done() && self.early_input.is_empty() => self.requests.buffer(),
+            _ if self.early_input.len() < MAX_EARLY_INPUT_BYTES => &mut self.early_input,
+            _ => return Poll::Pending,
+        };
+        pin!(stream.read_buf(buffer)).poll(cx).map_ok(|read| self.has_input_ended = read == 0)
     }
 }

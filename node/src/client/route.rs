@@ -22,23 +22,16 @@ pub struct Router<'a> {
     view: &'a View,
     now: Mono,
     is_clustered: bool,
-    accepts_replica_reads: bool,
     /// Whether the node, as a primary, may run reads and writes.
     admits: [bool; 2],
 }
 
 impl<'a> Router<'a> {
     #[inline]
-    pub fn new(
-        view: &'a View,
-        now: Mono,
-        is_clustered: bool,
-        accepts_replica_reads: bool,
-        is_log_full: bool,
-    ) -> Self {
+    pub fn new(view: &'a View, now: Mono, is_clustered: bool, is_log_full: bool) -> Self {
         let admits = |is_write| view.gate.lease().is_some_and(|lease| lease.admits(now, is_write));
         let admits = [admits(false), admits(true) && !view.is_throttled && !is_log_full];
-        Self { view, now, is_clustered, accepts_replica_reads, admits }
+        Self { view, now, is_clustered, admits }
     }
 
     /// Whether commands that run do so on a primary.
@@ -48,7 +41,7 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    pub fn route(&self, keys: &[KeyRef], is_write: bool) -> Route {
+    pub fn route(&self, keys: &[KeyRef], is_write: bool, accepts_replica_reads: bool) -> Route {
         if !self.is_clustered {
             return Route::Run;
         }
@@ -62,7 +55,7 @@ impl<'a> Router<'a> {
             (Access::Primary(_), _) if is_ours && self.admits[usize::from(is_write)] => Route::Run,
             (Access::Primary(_), _) if is_ours => Route::Hold,
             (Access::Replica { readable: true, .. }, Some(_))
-                if is_ours && !is_write && self.accepts_replica_reads =>
+                if is_ours && !is_write && accepts_replica_reads =>
             {
                 Route::Run
             }

@@ -4,32 +4,36 @@ use std::time::Duration;
 
 use seawall_wire::answers::config_get;
 use seawall_wire::command::table::ServerCommand;
+use seawall_wire::database::DATABASES;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{Args, parse_int};
 use seawall_wire::time::Mono;
 
-use super::execute::has_waited_out;
+use super::connection::Connection;
+use super::execute::Outcome;
 use super::held::Wait;
-use super::{Client, info};
+use super::info;
+use super::run::{Halt, Run};
 use crate::accept::MAX_CLIENTS;
-use crate::failover::{Access, Need};
+use crate::failover::{Access, Need, Release};
 
-impl<P: Platform> Client<P> {
-    /// `None` if the command is held.
-    pub(super) fn execute_server(
+impl<P: Platform> Connection<P> {
+    pub fn call_server(
         &mut self,
+        run: &Run<'_, '_>,
         command: ServerCommand,
-        now: Mono,
-    ) -> Option<Result<(), CommandError>> {
-        let (shared, args) = (&*self.worker.shared, self.requests.get(self.batch.next));
+        args: Args<'_>,
+    ) -> Result<Outcome, Halt> {
+        let shared = &*self.worker.shared;
         match command {
-            ServerCommand::Info => info::info(args, shared, &self.worker.view(), &mut self.reply),
-            ServerCommand::Role => info::role(&self.worker.view(), now, &mut self.reply),
+            ServerCommand::Info => info::info(args, shared, run.view, &mut self.reply),
+            ServerCommand::Role => info::role(run.view, run.now, &mut self.reply),
             ServerCommand::ConfigGet => {
                 let own = [
                     ("bind", shared.config.bind.ip().to_string()),
                     ("cluster-enabled", if shared.is_clustered() { "yes" } else { "no" }.to_owned()),
+                    ("databases", if shared.is_clustered() { 1 } else { DATABASES }.to_string()),
                     ("maxclients", MAX_CLIENTS.to_string()),
                     ("maxmemory", shared.config.maxmemory.to_string()),
                     ("port", shared.config.bind.port().to_string()),
@@ -37,36 +41,42 @@ impl<P: Platform> Client<P> {
                 config_get(args, &own.each_ref().map(|(name, value)| (*name, &value[..])), &mut self.reply);
             }
             ServerCommand::Wait | ServerCommand::WaitAof => {
-                return match parse_wait(args, command == ServerCommand::WaitAof, now) {
-                    Ok((wait, deadline)) => self.wait(wait, deadline, now),
-                    Err(error) => Some(Err(error)),
+                return match parse_wait(args, command == ServerCommand::WaitAof, run.now) {
+                    Ok((wait, deadline)) => self.wait(run, wait, deadline),
+                    Err(error) => Ok(Err(error)),
                 };
             }
         }
-        Some(Ok(()))
+        Ok(Ok(()))
     }
 
     /// Waits for the whole log as it stands, which holds this connection's writes.
-    fn wait(&mut self, wait: Wait, deadline: Mono, now: Mono) -> Option<Result<(), CommandError>> {
-        let shared = &*self.worker.shared;
-        // Under the lane, the open frame belongs to the epoch in the view.
-        let _lane = shared.store.open(self.worker.index);
-        let lease = match &self.worker.view().gate.access {
-            Access::Primary(lease) if lease.accepting => lease.clone(),
-            Access::Primary(_) => {
-                return has_waited_out(&mut self.held_since, now).then_some(Err(CommandError::CLUSTER_DOWN));
-            }
-            _ if wait.is_for_disk => return Some(Err(WAITAOF_ON_REPLICA)),
-            _ => return Some(Err(WAIT_ON_REPLICA)),
+    fn wait(&mut self, run: &Run<'_, '_>, wait: Wait, deadline: Mono) -> Result<Outcome, Halt> {
+        // Holds are kept in the order of their replies, and a run's own comes when it ends.
+        if run.touched.is_some() && !run.is_nested {
+            return Err(Halt::Apart);
+        }
+        let lease = match &run.view.gate.access {
+            Access::Primary(lease) if lease.accepting || run.is_nested => lease,
+            Access::Primary(_) if self.has_waited_out(run.now) => return Ok(Err(CommandError::CLUSTER_DOWN)),
+            Access::Primary(_) => return Err(Halt::Held),
+            _ if wait.is_for_disk => return Ok(Err(WAITAOF_ON_REPLICA)),
+            _ => return Ok(Err(WAIT_ON_REPLICA)),
         };
+        // Under the lane, the open frame belongs to the epoch in the view.
+        let open_frame = self.worker.shared.store.lanes().open_frame();
+        if run.is_nested {
+            // No replica has the open frame yet.
+            self.reply.out.push(wait.reply(0, Release::Later, true).unwrap_or_default().as_bytes());
+            return Ok(Ok(()));
+        }
         // A write from an earlier epoch may have been lost, and then no replica has it.
         let wrote_in = if wait.replicas > 0 { self.wrote_in.take() } else { self.wrote_in };
-        let has_nothing_to_wait_for = wait.replicas == 0 && wrote_in.is_none();
-        let frame = if has_nothing_to_wait_for { 0 } else { shared.store.lanes().open_frame() };
+        let frame = if wait.replicas == 0 && wrote_in.is_none() { 0 } else { open_frame };
         let need = Need { epoch: wrote_in.unwrap_or(lease.epoch), wrote: false, frame };
         self.held.wait(&self.reply.out, need, deadline, wait);
         self.worker.cut_now();
-        Some(Ok(()))
+        Ok(Ok(()))
     }
 }
 

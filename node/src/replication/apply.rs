@@ -1,14 +1,15 @@
 //! Has the workers apply received frames, each worker the effects of its own slots.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use seawall_store::log::Applier;
+use seawall_store::log::{Applier, Frame};
 use seawall_wire::io::Platform;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::shared::Shared;
+use crate::worker::Worker;
 
 /// How much may be received and not yet applied, which is also what a promotion has to wait for.
 const QUEUE_BYTES: u32 = 16 << 20;
@@ -55,22 +56,22 @@ impl Appliers {
 }
 
 /// Runs on each worker.
-pub async fn apply_jobs<P: Platform>(
-    shared: Arc<Shared<P>>,
-    worker: usize,
-    mut jobs: UnboundedReceiver<Arc<Job>>,
-) {
-    let (store, workers) = (&shared.store, shared.config.threads);
+pub async fn apply_jobs<P: Platform>(worker: Rc<Worker<P>>, mut jobs: UnboundedReceiver<Arc<Job>>) {
+    let (store, mut applier) =
+        (&worker.shared.store, Applier::new(worker.index, worker.shared.config.threads));
     while let Some(job) = jobs.recv().await {
         match &job.work {
-            Work::DropEverything => store.open(worker).drop_slots(Applier::slots(worker, workers)),
+            Work::DropEverything => applier.drop_everything(store),
             Work::Apply(runs) => {
-                let mut applier = Applier::new(runs.iter().map(|run| &run[..]), worker, workers);
+                let mut frame = Frame::new(runs.iter().map(|run| &run[..]));
                 // A copy that may have diverged must not stay eligible, and a new process starts clean.
-                while applier.step(store).expect("the primary's log can be applied") {
+                while applier.step(&mut frame, store).expect("the primary's log can be applied") {
                     tokio::task::yield_now().await;
                 }
             }
+        }
+        if store.has_litter() {
+            worker.upkeep_wanted.notify_one();
         }
     }
 }

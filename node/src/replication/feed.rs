@@ -100,7 +100,8 @@ async fn feed<P: Platform>(log: &Log<P>, progress: &Progress, new: NewLink<P>) -
 }
 
 async fn copy<P: Platform>(log: &Log<P>, progress: &Progress) -> io::Result<()> {
-    let (shared, mut copier) = (&*log.replicator.shared, Copier::default());
+    let shared = &*log.replicator.shared;
+    let mut copier = Copier::new(&shared.store);
     while progress.complete_from.get().is_none() {
         if progress.copied.borrow().iter().map(|(_, run)| run_bytes(run)).sum::<usize>() > COPY_AHEAD_BYTES {
             progress.copied_sent.notified().await;

@@ -109,10 +109,10 @@ async fn take_over<P: Platform>(
     let mut purge = Sweep::of_all_deadlines();
     let mut purge_step = || {
         let mut db = shared.store.open(0);
-        db.act_as(Authority::Primary, shared.clock.read(shared.platform.now()));
+        db.act_as(Authority::Primary(epoch), shared.clock.read(shared.platform.now()));
         purge.step(&mut db)
     };
-    while is_restart && shared.store.totals().keys_with_deadline > 0 && purge_step() {
+    while is_restart && purge_step() {
         tokio::task::yield_now().await;
     }
     while let Err(remaining) = shared.step(|agent, now| agent.on_log_opened(now, epoch)) {

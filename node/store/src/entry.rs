@@ -3,17 +3,24 @@
 //! Every change to a key goes through here, and each method both makes the change and records its
 //! effect, so a command cannot do one without the other.
 
+use std::sync::Arc;
+
 use seawall_wire::error::CommandError;
-use seawall_wire::resp::Args;
 
 use crate::clock::Deadline;
+use crate::collections::{Collection, Edit, View};
 use crate::db::{Authority, Context};
+use crate::events::Class;
+use crate::interests::Listener;
 use crate::key::Key;
-use crate::log::Effect;
+use crate::log::{Effect, Words};
 use crate::memory::{Item, NewItem};
+use crate::rope::Rope;
 use crate::slot::SlotData;
 use crate::table::Place;
-use crate::value::{NewValue, Object, Str};
+use crate::tally::Keys;
+use crate::usage::Usage;
+use crate::value::{NewValue, Object, Str, Value};
 
 pub struct Entry<'a, 's> {
     slot: &'a mut SlotData,
@@ -22,15 +29,33 @@ pub struct Entry<'a, 's> {
     place: Option<Place>,
 }
 
+/// What an item adds to the counts.
+#[derive(Clone, Copy, Default)]
+struct Weight {
+    keys: Keys,
+    bytes: i64,
+}
+
 impl<'a, 's> Entry<'a, 's> {
     /// An expired key is absent.
     #[inline]
     pub fn find(slot: &'a mut SlotData, context: &'a mut Context<'s>, key: Key<'a>) -> Self {
         let mut entry = Self { place: slot.items.find(key.hash, key.bytes), slot, context, key };
-        if entry.context.clock.has_passed(entry.deadline()) {
+        if entry.item().is_some_and(|item| item.due() < entry.now() && item.has_expired(entry.now())) {
             entry.expire();
         }
         entry
+    }
+
+    #[inline]
+    pub fn key(&self) -> &'a [u8] {
+        self.key.bytes
+    }
+
+    /// The time on the shard's clock.
+    #[inline]
+    pub fn now(&self) -> Deadline {
+        self.context.clock.shard_ms
     }
 
     #[inline]
@@ -53,99 +78,326 @@ impl<'a, 's> Entry<'a, 's> {
         self.item().map(|item| item.value().string()).transpose()
     }
 
+    #[inline]
+    pub fn view<C: Collection>(&self) -> Result<View<'_, C>, CommandError> {
+        self.item().map_or(Ok(View::EMPTY), |item| item.value().view())
+    }
+
     /// Counts the lookup as a hit or a miss.
     #[inline]
     pub fn count_read(&mut self) -> &mut Self {
-        let tally = &mut self.context.tally;
-        *(if self.place.is_some() { &mut tally.hits } else { &mut tally.misses }) += 1;
+        let tally = self.context.journal.tally();
+        if let Some(place) = self.place {
+            tally.hits.add(1);
+            self.slot.items.update_usage(place, Usage::touched);
+        } else {
+            tally.misses.add(1);
+            self.announce(Class::MISS, "keymiss");
+        }
         self
     }
 
     #[inline]
     pub fn into_read(mut self) -> Option<Item<'a>> {
         self.count_read();
+        self.into_item()
+    }
+
+    #[inline]
+    pub fn into_item(self) -> Option<Item<'a>> {
         self.place.map(|place| self.slot.items.get(place))
     }
 
     /// Creates or overwrites the key.
     #[inline]
     pub fn put(&mut self, value: NewValue<'_>, deadline: Option<Deadline>) {
-        let (key, new) = (self.key, NewItem::new(self.key.bytes, value, deadline));
-        self.account(-1);
-        match self.place {
-            Some(place) => self.slot.items.replace(place, new),
-            None => self.place = Some(self.slot.items.insert(key.hash, new, &self.context.store.hasher)),
-        }
-        self.account(1);
+        let place = self.write(value, deadline);
         let SlotData { items, stamp, .. } = &mut *self.slot;
-        let item = items.get(self.place.expect("it was just put"));
-        self.context.journal.record(key.slot, stamp, key.bytes, Effect::Put(item.value(), deadline));
+        self.context.journal.record(self.key.slot, stamp, self.key.bytes, Effect::Put(items.get(place)));
+        self.signal();
     }
 
-    /// Whether a value of this length would stay in the key's cell.
-    pub fn fits_inline(&self, value_len: usize) -> bool {
-        NewItem::fits(self.key.bytes, value_len)
+    /// Puts a value that has been in use elsewhere.
+    #[inline]
+    pub fn put_used(&mut self, value: NewValue<'_>, deadline: Option<Deadline>, usage: Usage) {
+        self.put(value, deadline);
+        self.place.inspect(|&place| self.slot.items.update_usage(place, |_| usage));
+    }
+
+    /// Puts what `source` holds. A large value is not sent again to replicas that all have the source.
+    pub fn put_copy_of(&mut self, source: Key<'_>, value: NewValue<'_>, deadline: Option<Deadline>) {
+        let is_copying = Arc::strong_count(&self.context.store.copiers) > 1;
+        if is_copying || source.slot != self.key.slot || !matches!(value, NewValue::Object(_)) {
+            return self.put(value, deadline);
+        }
+        self.write(value, deadline);
+        self.record(Effect::Clone(source.bytes));
+    }
+
+    /// Changes a collection, which is created as needed and deleted once empty. If it does change,
+    /// that is announced as `event`, and replicas repeat it as in [`Entry::patch`].
+    #[inline]
+    pub fn edit<'w, C: Collection, T>(
+        &mut self,
+        event: &str,
+        command: impl Into<Words<'w>>,
+        change: impl FnOnce(&mut Edit<'_, C>) -> T,
+    ) -> Result<T, CommandError> {
+        let (before, hasher) = (self.weight(), &self.context.store.hasher);
+        let is_large = matches!(self.view::<C>()?, View::Large(_));
+        let tools = self.context.journal.tools();
+        let (salt, mut pack) = (tools.random.u64(..), std::mem::take(&mut tools.scratch));
+        pack.clear();
+        let mut edit = match self.place {
+            Some(place) if is_large => Edit::stored(
+                self.slot.items.object_mut(place).and_then(C::of_mut).expect("it was seen"),
+                hasher,
+                salt,
+            ),
+            _ => {
+                if let Some(Value::Packed(_, stored)) = self.item().map(Item::value) {
+                    pack.extend_from_slice(stored);
+                }
+                Edit::packed(&mut pack, hasher, salt)
+            }
+        };
+        let outcome = change(&mut edit);
+        let (is_changed, is_empty) = (edit.is_changed(), edit.view().is_empty());
+        if is_changed && !is_empty && !is_large {
+            let grown = edit.into_grown(self.key.bytes);
+            self.rewrite(grown.map_or(NewValue::Packed(C::TYPE, &pack), NewValue::Object), command.into());
+        } else if is_changed {
+            drop(edit);
+            self.settle(before);
+            if !is_empty {
+                self.touch();
+                self.record(Effect::Patch(command.into()));
+            }
+        } else {
+            drop(edit);
+        }
+        self.context.journal.tools().scratch = pack;
+        if is_changed {
+            self.announce(C::TYPE.class(), event);
+            if is_empty {
+                self.delete_and_announce();
+            }
+        }
+        Ok(outcome)
     }
 
     /// Changes a boxed value in place; does nothing and returns `None` if the key has none.
     ///
-    /// Replicas repeat the change by running `command`, which must name this key alone, and depend
-    /// on nothing but its value.
-    pub fn patch<T>(&mut self, command: Args<'_>, change: impl FnOnce(&mut Object) -> T) -> Option<T> {
-        let object = self.slot.items.object_mut(self.place?)?;
-        let before = object.footprint();
-        let outcome = change(object);
-        self.context.tally.bytes += object.footprint() as i64 - before as i64;
-        self.record(Effect::Patch(command));
+    /// Replicas repeat the change by running `command` at time zero. It must name this key alone,
+    /// and depend on nothing but its value.
+    pub fn patch<'w, T>(
+        &mut self,
+        command: impl Into<Words<'w>>,
+        change: impl FnOnce(&mut Object) -> T,
+    ) -> Option<T> {
+        let before = self.weight();
+        let outcome = change(self.slot.items.object_mut(self.place?)?);
+        self.settle(before);
+        self.touch();
+        self.record(Effect::Patch(command.into()));
         Some(outcome)
+    }
+
+    /// Overwrites part of a string, padding it with zeros as needed, and returns its new length.
+    /// The key must be absent or hold a string.
+    pub fn write_at(&mut self, offset: usize, bytes: &[u8]) -> usize {
+        let (mut digits, end) = (itoa::Buffer::new(), offset + bytes.len());
+        let command = [b"setrange", self.key.bytes, digits.format(offset).as_bytes(), bytes];
+        let old = self.string().expect("the caller has checked the type");
+        let len = old.map_or(0, Str::len).max(end);
+        let mut grown = Vec::new();
+        let value = match old.unwrap_or(Str::EMPTY) {
+            Str::Large(_) => {
+                self.patch(&command, |object| object.rope_mut().map(|rope| rope.write(offset, bytes)));
+                return len;
+            }
+            Str::Small(old) if old.len() == len && self.exists() => {
+                let stored = self.place.and_then(|place| self.slot.items.bytes_mut(place));
+                stored.expect("it lies in its cell")[offset..end].copy_from_slice(bytes);
+                self.touch();
+                self.record(Effect::Patch((&command).into()));
+                return len;
+            }
+            Str::Small(old) if NewItem::fits(self.key.bytes, len) => {
+                grown.reserve_exact(len);
+                grown.extend_from_slice(old);
+                grown.resize(len, 0);
+                grown[offset..end].copy_from_slice(bytes);
+                NewValue::String(&grown)
+            }
+            Str::Small(old) => {
+                let mut rope = Rope::new(old);
+                rope.write(offset, bytes);
+                NewValue::Object(Object::String(rope))
+            }
+        };
+        self.rewrite(value, (&command).into());
+        len
     }
 
     /// Does nothing if the key is absent.
     pub fn set_deadline(&mut self, deadline: Option<Deadline>) {
         let Some(place) = self.place.filter(|_| self.deadline() != deadline) else { return };
-        self.account(-1);
+        let before = self.weight();
         self.slot.items.set_deadline(place, deadline);
-        self.account(1);
+        self.settle(before);
         self.record(Effect::Deadline(deadline));
     }
 
     /// Returns whether the key was there.
     pub fn delete(&mut self) -> bool {
-        self.account(-1);
+        let before = self.weight();
         let Some(place) = self.place.take() else { return false };
+        self.discard_value(place);
         self.slot.items.remove(self.key.hash, place, &self.context.store.hasher);
+        self.settle(before);
         self.record(Effect::Delete);
         true
     }
 
+    pub fn delete_and_announce(&mut self) -> bool {
+        self.delete().then(|| self.announce(Class::GENERIC, "del")).is_some()
+    }
+
+    /// Sends a keyspace event, if anyone wants it.
+    #[inline]
+    pub fn announce(&self, class: Class, event: &str) {
+        let Context { store, authority, .. } = &*self.context;
+        self.context.observe(class, |observer, _| {
+            if *authority != Authority::Replica {
+                observer.on_event(class, event, store.spaces.database_of(self.key.slot), self.key.bytes);
+            }
+        });
+    }
+
+    pub fn count_expired_fields(&self, count: usize) {
+        self.context.journal.tally().expired_fields.add(count as i64);
+    }
+
+    pub fn listen(&mut self, listener: &Arc<dyn Listener>) {
+        self.slot.interests.update(self.key, |interest| {
+            if !interest.listeners.iter().any(|other| Arc::ptr_eq(other, listener)) {
+                interest.listeners.push(listener.clone());
+            }
+        });
+    }
+
+    pub fn stop_listening(&mut self, listener: &Arc<dyn Listener>) {
+        let interests = &mut self.slot.interests;
+        interests
+            .update(self.key, |interest| interest.listeners.retain(|other| !Arc::ptr_eq(other, listener)));
+    }
+
     #[cold]
     fn expire(&mut self) {
-        if self.context.authority == Authority::Primary {
+        if self.context.authority != Authority::Replica {
+            // It is not the doing of the client that happened to look.
+            let client = std::mem::take(&mut self.context.client);
+            let is_by_deadline = self.context.clock.has_passed(self.deadline());
             self.delete();
-            self.context.tally.expired += 1;
+            self.context.client = client;
+            if is_by_deadline {
+                self.context.journal.tally().expired.add(1);
+                self.announce(Class::EXPIRED, "expired");
+            } else {
+                self.announce(Class::HASH, "hexpired");
+                self.announce(Class::GENERIC, "del");
+            }
         }
         self.place = None;
     }
 
-    fn record(&mut self, effect: Effect<'_>) {
-        self.context.journal.record(self.key.slot, &mut self.slot.stamp, self.key.bytes, effect);
+    /// Stores what `command` makes of the value.
+    #[inline]
+    fn rewrite(&mut self, value: NewValue<'_>, command: Words<'_>) {
+        if !self.exists() {
+            return self.put(value, None);
+        }
+        self.write(value, self.deadline());
+        self.record(Effect::Patch(command));
     }
 
-    /// Adds the item to the counts, or with `-1` takes it out.
     #[inline]
-    fn account(&mut self, sign: i32) {
-        let Some((bytes, deadline)) = self.item().map(|item| (item.footprint(), item.deadline())) else {
-            return;
+    fn write(&mut self, value: NewValue<'_>, deadline: Option<Deadline>) -> Place {
+        let (before, key) = (self.weight(), self.key);
+        let usage = self.item().map_or(Usage::default(), |item| item.usage().touched());
+        let new = NewItem::new(key.bytes, value, deadline, usage);
+        let place = if let Some(place) = self.place {
+            self.discard_value(place);
+            self.slot.items.replace(place, new);
+            place
+        } else {
+            self.announce(Class::NEW, "new");
+            *self.place.insert(self.slot.items.insert(key.hash, new, &self.context.store.hasher))
         };
-        let tally = &mut self.context.tally;
-        tally.keys += i64::from(sign);
-        tally.bytes += i64::from(sign) * bytes as i64;
-        if let Some(deadline) = deadline {
-            tally.keys_with_deadline += i64::from(sign);
-            self.slot.keys_with_deadline = self.slot.keys_with_deadline.wrapping_add_signed(sign);
-            if sign > 0 {
-                self.context.store.due.note(self.key.slot, self.slot, deadline);
-            }
+        self.settle(before);
+        place
+    }
+
+    #[inline]
+    fn touch(&mut self) {
+        self.place.inspect(|&place| self.slot.items.update_usage(place, Usage::touched));
+    }
+
+    #[inline]
+    fn discard_value(&mut self, place: Place) {
+        if let Some(object) = self.slot.items.object_mut(place) {
+            self.context.store.litter.discard(std::mem::take(object));
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, effect: Effect<'_>) {
+        self.context.journal.record(self.key.slot, &mut self.slot.stamp, self.key.bytes, effect);
+        self.signal();
+    }
+
+    #[inline]
+    fn signal(&mut self) {
+        if !self.slot.interests.is_empty() || self.context.observed.contains(Class::CHANGED) {
+            self.signal_interested();
+        }
+    }
+
+    #[cold]
+    fn signal_interested(&mut self) {
+        let (key, interests) = (self.key, &mut self.slot.interests);
+        if interests.get(key).is_some() {
+            interests.update(key, |interest| self.context.signal(key.slot, interest, false));
+        }
+        self.context.observe(Class::CHANGED, |observer, client| observer.on_change(Some(key.bytes), client));
+    }
+
+    #[inline]
+    fn weight(&self) -> Weight {
+        self.item().map_or(Weight::default(), |item| Weight {
+            keys: Keys { all: 1, with_deadline: item.deadline().is_some().into() },
+            bytes: item.footprint() as i64,
+        })
+    }
+
+    /// Brings the counts, and the bounds that expiry goes by, up to date with a change.
+    #[inline]
+    fn settle(&mut self, before: Weight) {
+        let after = self.weight();
+        self.context.bytes += after.bytes - before.bytes;
+        if after.keys != before.keys {
+            let with_deadline = after.keys.with_deadline - before.keys.with_deadline;
+            let change = Keys { all: after.keys.all - before.keys.all, with_deadline };
+            self.context.journal.tally().add_keys(self.key.slot, change);
+            self.slot.keys_with_deadline =
+                self.slot.keys_with_deadline.wrapping_add_signed(with_deadline as i32);
+        }
+        if let Some((place, due)) = self.place.zip(self.item().map(Item::due))
+            && due != Deadline::MAX
+            && self.slot.items.note_due(place, due)
+        {
+            self.context.store.dues.note(self.key.slot, due);
         }
     }
 }

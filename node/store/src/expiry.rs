@@ -1,47 +1,43 @@
-//! Reclaims the memory of expired keys that nobody asks for.
+//! Reclaims the memory of expired keys and hash fields that nobody asks for.
 //!
 //! No client sees a key past its deadline, because lookups check for themselves. A sweep that
 //! falls behind therefore costs memory and nothing else.
 //!
-//! Each slot, and each group of slots, keeps a bound below its earliest deadline. A sweep walks only
-//! the slots whose bound has passed, in bounded steps, and renews their bounds as it goes.
+//! Each slot, segment and bucket keeps a bound below its earliest deadline. A sweep looks only at
+//! the buckets whose bound has passed, in bounded steps, and renews the bounds as it goes.
 
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use seawall_wire::resp::OwnedArgs;
-use seawall_wire::slot::{SLOT_COUNT, Slot};
+use seawall_wire::slot::Slot;
 
 use crate::clock::Deadline;
+use crate::commands::expire_fields;
 use crate::db::Db;
 use crate::key::Key;
-use crate::slot::SlotData;
+use crate::space::STORE_SLOTS;
 
-const GROUP_SLOTS: usize = 64;
-const GROUPS: usize = SLOT_COUNT / GROUP_SLOTS;
-/// A step ends once it has looked at this many slots and keys. A deletion counts as several.
-const STEP_WORK: usize = 2_000;
-const DELETION_WORK: usize = 4;
+/// A step ends once it has deleted about this many keys and fields.
+const STEP_WORK: usize = 400;
+const SEGMENT_WORK: usize = 2;
 
-pub struct DueSlots(Box<[AtomicI64; GROUPS]>);
+/// Each slot's bound. It changes only under the slot's lock.
+pub struct Dues(Box<[AtomicI64]>);
 
-impl Default for DueSlots {
+impl Default for Dues {
     fn default() -> Self {
-        Self(Box::new([const { AtomicI64::new(Deadline::MAX) }; _]))
+        Self((0..STORE_SLOTS).map(|_| AtomicI64::new(Deadline::MAX)).collect())
     }
 }
 
-impl DueSlots {
+impl Dues {
     #[inline]
-    pub fn note(&self, slot: Slot, data: &mut SlotData, deadline: Deadline) {
-        if deadline < data.due {
-            data.due = deadline;
-            self.group(slot).fetch_min(deadline, Relaxed);
+    pub fn note(&self, slot: Slot, due: Deadline) {
+        let bound = &self.0[usize::from(slot)];
+        if due < bound.load(Relaxed) {
+            bound.store(due, Relaxed);
         }
-    }
-
-    fn group(&self, slot: Slot) -> &AtomicI64 {
-        &self.0[usize::from(slot) / GROUP_SLOTS]
     }
 }
 
@@ -53,79 +49,69 @@ pub struct Sweep {
     workers: usize,
     next_slot: usize,
     /// Set while in the middle of `next_slot`.
-    cursor: Option<u32>,
-    /// Keys whose deadline is before this are deleted, rather than those that have expired.
-    horizon: Option<Deadline>,
+    next_segment: Option<usize>,
+    takes_all: bool,
 }
 
 impl Sweep {
     pub fn new(worker: usize, workers: usize) -> Self {
-        Self { worker, workers, next_slot: worker * GROUP_SLOTS, cursor: None, horizon: None }
+        Self { worker, workers, next_slot: worker, next_segment: None, takes_all: false }
     }
 
-    /// A sweep that deletes every key that has a deadline at all.
+    /// A sweep that deletes every key and field that has a deadline at all.
     pub fn of_all_deadlines() -> Self {
-        Self { horizon: Some(Deadline::MAX), ..Self::new(0, 1) }
+        Self { takes_all: true, ..Self::new(0, 1) }
     }
 
     /// Does a bounded amount of work for a primary. Returns false when it has ended a round.
     pub fn step(&mut self, db: &mut Db<'_>) -> bool {
-        let horizon = self.horizon.unwrap_or(db.clock().shard_ms - 1);
-        let mut work = 0;
+        let horizon = if self.takes_all { Deadline::MAX } else { db.clock().shard_ms } - 1;
+        let (dues, mut work) = (&db.context.store.dues.0, 0);
         while work < STEP_WORK {
-            if self.next_slot >= SLOT_COUNT {
-                self.next_slot = self.worker * GROUP_SLOTS;
-                return false;
-            }
-            let slot = self.next_slot as Slot;
-            if self.cursor.is_none() && self.next_slot.is_multiple_of(GROUP_SLOTS) && self.horizon.is_none() {
-                let group = db.context.store.due.group(slot);
-                if group.load(Relaxed) > horizon {
-                    self.next_slot += self.workers * GROUP_SLOTS;
-                    continue;
+            if self.next_segment.is_none() {
+                let mut rest = (self.next_slot..STORE_SLOTS).step_by(self.workers);
+                let due = rest.find(|&slot| dues[slot].load(Relaxed) <= horizon);
+                self.next_slot = due.unwrap_or(self.worker);
+                if due.is_none() {
+                    return false;
                 }
-                group.store(Deadline::MAX, Relaxed);
             }
-            db.lock([slot]);
-            work += self.sweep_slot(db, slot, horizon);
+            db.lock([self.next_slot as Slot]);
+            work += self.sweep_segment(db, horizon);
             db.unlock();
-            if self.cursor.is_none() {
-                self.next_slot += 1;
-                if self.next_slot.is_multiple_of(GROUP_SLOTS) {
-                    self.next_slot += (self.workers - 1) * GROUP_SLOTS;
-                }
+            if self.next_segment.is_none() {
+                self.next_slot += self.workers;
             }
         }
         true
     }
 
-    fn sweep_slot(&mut self, db: &mut Db<'_>, slot: Slot, horizon: Deadline) -> usize {
+    fn sweep_segment(&mut self, db: &mut Db<'_>, horizon: Deadline) -> usize {
+        let slot = self.next_slot as Slot;
         let (data, context) = db.slot(slot);
-        let store = context.store;
-        if self.cursor.is_none() {
-            let due = std::mem::replace(&mut data.due, Deadline::MAX);
-            if data.keys_with_deadline == 0 {
-                return 1;
-            }
-            // The bound may be too high while the regular sweep is half way through the slot.
-            if due > horizon && self.horizon.is_none() {
-                store.due.note(slot, data, due);
-                return 1;
-            }
+        let (store, from) = (context.store, self.next_segment.unwrap_or(0));
+        if self.next_segment.is_none() {
+            store.dues.0[self.next_slot].store(Deadline::MAX, Relaxed);
         }
-        let (mut doomed, mut earliest, mut seen) = (OwnedArgs::default(), Deadline::MAX, 1);
-        self.cursor = data.items.scan(self.cursor.unwrap_or(0), STEP_WORK, &store.hasher, |item| {
-            seen += 1;
-            match item.deadline() {
-                Some(deadline) if deadline <= horizon => doomed.push(item.key()),
-                Some(deadline) => earliest = earliest.min(deadline),
-                None => {}
-            }
+        let (mut doomed, mut hashes, mut earliest) =
+            (OwnedArgs::default(), OwnedArgs::default(), Deadline::MAX);
+        self.next_segment = data.items.sweep(from, horizon, &mut earliest, &store.hasher, |item| {
+            let is_doomed = item.deadline().is_some_and(|deadline| deadline <= horizon);
+            if is_doomed { &mut doomed } else { &mut hashes }.push(item.key());
+            is_doomed
         });
-        store.due.note(slot, data, earliest);
-        for bytes in doomed.args().iter() {
-            db.entry(Key { bytes, hash: store.hasher.hash(bytes), slot }).delete();
+        store.dues.note(slot, earliest);
+        let key = |bytes| Key { bytes, hash: store.hasher.hash(bytes), slot };
+        doomed.args().iter().for_each(|bytes| _ = db.entry(key(bytes)).delete());
+        let mut work = SEGMENT_WORK + doomed.args().len();
+        for bytes in hashes.args().iter() {
+            work += expire_fields(&mut db.entry(key(bytes)), horizon + 1, STEP_WORK);
+            // Their segment stays due until a look finds no field left to expire.
+            self.next_segment = Some(from);
+            if work > STEP_WORK {
+                break;
+            }
         }
-        seen + DELETION_WORK * doomed.args().len()
+        work
     }
 }

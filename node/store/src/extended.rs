@@ -1,7 +1,7 @@
 //! The 80-bit floats that Redis increments with. With 64 bits, 0.1 + 0.2 would not print as 0.3.
 
-use rustc_apfloat::ieee::X87DoubleExtended;
-use rustc_apfloat::{Float, Round, Status};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
 pub const MAX_TEXT_BYTES: usize = 5 * 1024 - 1;
 const DECIMALS: u32 = 17;
@@ -16,7 +16,8 @@ impl Extended {
             str::from_utf8(text).ok().filter(|text| text.len() <= MAX_TEXT_BYTES)?.to_ascii_lowercase();
         let digits = text.strip_prefix(['+', '-']).unwrap_or(&text);
         if matches!(digits, "inf" | "infinity") {
-            return Some(Self(X87DoubleExtended::INFINITY));
+            let infinity = X87DoubleExtended::INFINITY;
+            return Some(Self(if text.starts_with('-') { -infinity } else { infinity }));
         }
         // The library is more lenient than C about a missing exponent, and stricter about hexadecimal.
         if !digits.starts_with("0x") {
@@ -27,6 +28,15 @@ impl Extended {
         let parsed = X87DoubleExtended::from_str_r(&text, Round::NearestTiesToEven).ok()?;
         let vanished = parsed.status.contains(Status::UNDERFLOW) && parsed.value.is_zero();
         (parsed.value.is_finite() && !vanished).then_some(Self(parsed.value))
+    }
+
+    pub fn is_finite(self) -> bool {
+        self.0.is_finite()
+    }
+
+    pub fn to_double(self) -> f64 {
+        let double: Double = self.0.convert(&mut false).value;
+        f64::from_bits(double.to_bits() as u64)
     }
 
     /// `None` if the sum is not finite.

@@ -7,13 +7,17 @@ use seawall_wire::slot::Slot;
 pub struct KeyRef {
     pub(crate) hash: u64,
     pub(crate) word: u32,
+    /// Its hash slot.
     pub slot: Slot,
+    /// Its slot in the store, unless the database is another by the time that it runs.
+    pub(crate) likely_slot: Slot,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Key<'a> {
     pub bytes: &'a [u8],
     pub hash: u64,
+    /// Its slot in the store, which also tells its database.
     pub slot: Slot,
 }
 
@@ -24,6 +28,11 @@ pub struct KeyHasher(ahash::RandomState);
 impl KeyHasher {
     pub fn new([a, b, c, d]: [u64; 4]) -> Self {
         Self(ahash::RandomState::with_seeds(a, b, c, d))
+    }
+
+    /// A hasher whose order has nothing to do with this one's, or with another salt's.
+    pub fn derive(&self, salt: u64) -> Self {
+        Self::new([0, 1, 2, 3].map(|part: u8| self.0.hash_one((salt, part))))
     }
 
     #[inline]

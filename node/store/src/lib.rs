@@ -4,27 +4,35 @@
 //! on its own lane and executes.
 
 mod clock;
+mod collections;
 mod commands;
 mod db;
 mod entry;
+pub mod events;
 mod expiry;
 mod extended;
+mod interests;
 mod key;
+mod litter;
 pub mod log;
 mod memory;
 mod rope;
 mod slot;
+mod space;
 mod store;
 mod table;
 mod tally;
+mod usage;
 mod value;
 
 pub use clock::Clock;
-pub use db::{Authority, Db};
+pub use commands::member_word;
+pub use db::{Authority, Db, Steps, Suspension, Waiter, Wake};
 pub use expiry::Sweep;
+pub use interests::Listener;
 pub use key::KeyRef;
 pub use store::Store;
-pub use tally::Tally;
+pub use tally::{Keys, Tally};
 
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -34,6 +34,10 @@ impl Rope {
         spans(range).map(|(index, within)| self.chunks[index].slice(within))
     }
 
+    pub fn slices(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
+        spans(range).map(|(index, within)| &self.chunks[index][within])
+    }
+
     /// Overwrites from `offset` on, first padding with zeros if the string is too short.
     pub fn write(&mut self, offset: usize, mut bytes: &[u8]) {
         self.grow(offset + bytes.len());
@@ -41,6 +45,23 @@ impl Rope {
             let part = bytes.split_off(..within.len()).expect("the spans add up to the bytes");
             edit(&mut self.chunks[index], |chunk| chunk[within].copy_from_slice(part));
         }
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) {
+        if !self.len.is_multiple_of(CHUNK_BYTES) {
+            return self.write(self.len, bytes);
+        }
+        self.chunks.extend(bytes.chunks(CHUNK_BYTES).map(Bytes::copy_from_slice));
+        self.len += bytes.len();
+    }
+
+    /// Freeing a chunk is quick, so this counts only every few.
+    pub fn allocations(&self) -> usize {
+        self.chunks.len() / 4
+    }
+
+    pub fn shed(&mut self, allocations: usize) {
+        self.chunks.truncate(self.chunks.len().saturating_sub(allocations / 8));
     }
 
     fn grow(&mut self, len: usize) {
@@ -60,7 +81,7 @@ impl Rope {
 }
 
 /// Each chunk that a range touches, with the part of that chunk.
-fn spans(range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+fn spans(range: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, Range<usize>)> + Clone {
     let chunks =
         if range.is_empty() { 0..0 } else { range.start / CHUNK_BYTES..range.end.div_ceil(CHUNK_BYTES) };
     chunks.map(move |index| {

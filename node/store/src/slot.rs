@@ -1,17 +1,22 @@
-//! What one hash slot's lock guards.
+//! What one slot's lock guards.
 
 use parking_lot::Mutex;
 
-use crate::clock::Deadline;
+use crate::interests::Interests;
 use crate::memory::Items;
 
 pub struct SlotData {
     pub items: Items,
     /// The stamp of the slot's latest effect.
     pub stamp: u64,
-    /// No key of the slot has an earlier deadline.
-    pub due: Deadline,
+    pub interests: Interests,
     pub keys_with_deadline: u32,
+}
+
+impl SlotData {
+    pub fn new(items: Items) -> Self {
+        Self { items, stamp: 0, interests: Interests::default(), keys_with_deadline: 0 }
+    }
 }
 
 #[repr(align(64))]

@@ -1,22 +1,27 @@
 //! The keyspace that all threads share.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU16, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
+use seawall_wire::answers::Mode;
 use seawall_wire::command::Spec;
+use seawall_wire::database::Database;
 use seawall_wire::resp::Args;
-use seawall_wire::slot::{SLOT_COUNT, Slot, key_slot};
+use seawall_wire::slot::{Slot, key_slot};
 
-use crate::clock::{Clock, Deadline};
 use crate::db::Db;
-use crate::expiry::DueSlots;
-use crate::key::{Key, KeyHasher, KeyRef};
+use crate::events::{Class, Observer};
+use crate::expiry::Dues;
+use crate::key::{KeyHasher, KeyRef};
+use crate::litter::Litter;
 use crate::log::Lanes;
-use crate::memory::{Arena, Dropped, Item, Items, Pool, prefetch};
+use crate::memory::{Arena, Items, Pool, prefetch};
 use crate::slot::{SlotData, SlotLock};
-use crate::tally::Tally;
+use crate::space::{STORE_SLOTS, Space, Spaces};
+use crate::tally::{Keys, Tally};
+use crate::value::Value;
 
 /// Each arena keeps a partly used page for each item size, and has one lock.
 const MIN_ARENAS: usize = 16;
@@ -26,52 +31,75 @@ const MAX_PREFETCHED_LINES: usize = 8;
 pub struct Store {
     slots: Box<[SlotLock]>,
     arenas: Vec<Arc<Arena>>,
+    pub(crate) mode: Mode,
     pub(crate) hasher: KeyHasher,
+    pub(crate) spaces: Spaces,
     pub(crate) lanes: Lanes,
-    pub(crate) due: DueSlots,
-    pub(crate) dropped: Mutex<Vec<Dropped>>,
-    /// The lanes' byte counts once more, so that a write need not add them up.
+    pub(crate) dues: Dues,
+    pub(crate) litter: Litter,
+    pub(crate) observer: OnceLock<Arc<dyn Observer>>,
+    observed: AtomicU16,
+    /// Each copy stream that is under way holds a clone.
+    pub(crate) copiers: Arc<()>,
+    /// Boxed, as are the tickets, to keep what all cores write away from what they only read.
     pub(crate) bytes: Box<AtomicI64>,
+    pub(crate) tickets: Box<AtomicU64>,
 }
 
 impl Store {
     /// `lanes` is the number of workers. `seed` must be random and secret.
-    pub fn new(lanes: usize, seed: [u64; 4]) -> Self {
-        let pool = Arc::new(Pool::default());
+    pub fn new(lanes: usize, seed: [u64; 4], mode: Mode) -> Self {
+        let (pool, hasher) = (Arc::new(Pool::default()), KeyHasher::new(seed));
         let arenas: Vec<_> = (0..MIN_ARENAS.max(lanes * ARENAS_PER_LANE))
             .map(|_| Arc::new(Arena::new(pool.clone())))
             .collect();
-        let slots = arenas.iter().cycle().take(SLOT_COUNT).map(|arena| {
-            let items = Items::new(arena.clone());
-            SlotLock(Mutex::new(SlotData { items, stamp: 0, due: Deadline::MAX, keys_with_deadline: 0 }))
-        });
+        let slot = |arena: &Arc<Arena>| SlotLock(Mutex::new(SlotData::new(Items::new(arena.clone()))));
         Self {
-            slots: slots.collect(),
+            slots: arenas.iter().cycle().take(STORE_SLOTS).map(slot).collect(),
             arenas,
-            hasher: KeyHasher::new(seed),
-            lanes: Lanes::new(lanes),
-            due: DueSlots::default(),
-            dropped: Mutex::default(),
+            mode,
+            lanes: Lanes::new(lanes, hasher.derive(0).hash(&[])),
+            hasher,
+            spaces: Spaces::default(),
+            dues: Dues::default(),
+            litter: Litter::default(),
+            observer: OnceLock::new(),
+            observed: AtomicU16::new(0),
+            copiers: Arc::default(),
             bytes: Box::default(),
+            tickets: Box::default(),
         }
     }
 
     /// Takes a lane, for one batch of work. It acts for a replica until told otherwise.
     #[inline]
     pub fn open(&self, lane: usize) -> Db<'_> {
-        Db::new(self, lane)
+        Db::new(self, self.lanes.journal(lane))
+    }
+
+    /// Takes every lane, so that no other command runs and any slot may be locked at any time.
+    #[inline]
+    pub fn open_exclusive(&self, lane: usize) -> Db<'_> {
+        Db::new(self, self.lanes.exclusive_journal(lane))
     }
 
     pub fn lanes(&self) -> &Lanes {
         &self.lanes
     }
 
+    /// The first observer stays. From the next batch on it hears of `classes`.
+    pub fn observe(&self, observer: &Arc<impl Observer + 'static>, classes: Class) {
+        self.observer.get_or_init(|| observer.clone());
+        self.observed.store(classes.bits(), Relaxed);
+    }
+
     /// Appends a request's keys to `keys`, and starts loading their slots.
     #[inline]
-    pub fn locate(&self, spec: &Spec, args: Args<'_>, keys: &mut Vec<KeyRef>) {
+    pub fn locate(&self, database: Database, spec: &Spec, args: Args<'_>, keys: &mut Vec<KeyRef>) {
+        let space = self.spaces.get(database);
         spec.for_each_key(args, |word| {
-            let Key { hash, slot, .. } = self.key(&args[word]);
-            keys.push(self.announce(slot, hash, word));
+            let key = &args[word];
+            keys.push(self.announce(space, key_slot(key), self.hasher.hash(key), word));
         });
     }
 
@@ -83,9 +111,7 @@ impl Store {
             return;
         }
         // Waiting for a busy slot would cost more than its miss.
-        let slots = || {
-            keys.iter().filter_map(|key| Some((self.slots[usize::from(key.slot)].0.try_lock()?, key.hash)))
-        };
+        let slots = || keys.iter().filter_map(|key| Some((self.try_lock(key.likely_slot)?, key.hash)));
         slots().for_each(|(slot, hash)| slot.items.prefetch_bucket(hash));
         let lines = (item_bytes / 64 + 2).min(MAX_PREFETCHED_LINES);
         if will_write {
@@ -95,8 +121,38 @@ impl Store {
         }
     }
 
+    /// Does the same inside large collections, for requests given as their key and one member.
+    pub fn prefetch_members<'a>(&self, requests: impl Iterator<Item = (KeyRef, &'a [u8])> + Clone) {
+        for has_bucket in [false, true] {
+            let mut requests = requests.clone().peekable();
+            let mut has_found_any = false;
+            while let Some(&(key, _)) = requests.peek() {
+                let slot = self.try_lock(key.likely_slot);
+                let dict = slot.as_ref().and_then(|slot| match slot.items.guess(key.hash)?.value() {
+                    Value::Object(object) => object.dict(),
+                    _ => None,
+                });
+                has_found_any |= dict.is_some();
+                while let Some((_, member)) = requests.next_if(|(next, _)| next.hash == key.hash) {
+                    dict.inspect(|dict| dict.prefetch(member, has_bucket));
+                }
+            }
+            if !has_found_any {
+                return;
+            }
+        }
+    }
+
     pub fn totals(&self) -> Tally {
-        self.lanes.totals()
+        let mut sum = Tally { bytes: self.bytes.load(Relaxed), ..Tally::default() };
+        self.lanes.tallies().for_each(|tally| tally.add_to(&mut sum));
+        sum
+    }
+
+    pub fn keys_of(&self, database: Database) -> Keys {
+        let (space, mut sum) = (self.spaces.get(database).number(), Keys::default());
+        self.lanes.tallies().for_each(|tally| tally.add_keys_to(space, &mut sum));
+        sum
     }
 
     /// Whether the data takes more than `limit` bytes, or more than can be addressed. 0 is no limit.
@@ -106,38 +162,34 @@ impl Store {
             || (bytes > 1 << 30 && self.arenas.iter().any(|arena| arena.is_crowded()))
     }
 
+    /// Whether [`Store::free_step`] has work.
+    #[inline]
+    pub fn has_litter(&self) -> bool {
+        self.litter.has_any()
+    }
+
+    /// Frees a bounded part of what has been dropped. Returns false if nothing was left.
+    pub fn free_step(&self) -> bool {
+        self.litter.free_step().map(|freed| self.bytes.fetch_sub(freed as i64, Relaxed)).is_some()
+    }
+
     /// What an item takes on average, from totals that may be a little old.
     pub fn typical_item_bytes(&self) -> usize {
         let Tally { bytes, keys, .. } = self.totals();
         (bytes.max(0) / keys.max(1)) as usize
     }
 
-    pub fn count_keys_in(&self, slot: Slot) -> usize {
-        self.lock(slot).items.len()
-    }
-
-    /// Up to `limit` of a slot's live keys.
-    pub fn keys_in(&self, slot: Slot, limit: usize, clock: Clock) -> Vec<Vec<u8>> {
-        let (mut keys, mut cursor) = (Vec::new(), Some(0));
-        while let Some(at) = cursor.filter(|_| keys.len() < limit) {
-            cursor = self.lock(slot).items.scan(at, limit - keys.len(), &self.hasher, |item| {
-                keys.extend((!clock.has_passed(item.deadline())).then(|| item.key().to_vec()));
-            });
-        }
-        keys.truncate(limit);
-        keys
-    }
-
     #[inline]
-    pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
-        Key { bytes, hash: self.hasher.hash(bytes), slot: key_slot(bytes) }
+    pub(crate) fn observed(&self) -> Class {
+        Class::from_bits_retain(self.observed.load(Relaxed))
     }
 
     /// Starts loading a key's slot, which is the first of the three sweeps.
     #[inline]
-    pub(crate) fn announce(&self, slot: Slot, hash: u64, word: usize) -> KeyRef {
-        prefetch::write(&self.slots[usize::from(slot)]);
-        KeyRef { hash, word: word as u32, slot }
+    pub(crate) fn announce(&self, space: Space, slot: Slot, hash: u64, word: usize) -> KeyRef {
+        let likely_slot = space.slot(slot);
+        prefetch::write(&self.slots[usize::from(likely_slot)]);
+        KeyRef { hash, word: word as u32, slot, likely_slot }
     }
 
     #[inline]
@@ -145,25 +197,25 @@ impl Store {
         self.slots[usize::from(slot)].0.lock()
     }
 
-    /// One step of a walk through every slot, under that slot's lock. `visit` also gets the slot's stamp.
-    pub(crate) fn walk(
-        &self,
-        cursor: Cursor,
-        wanted: usize,
-        mut visit: impl FnMut(Item<'_>, &mut u64),
-    ) -> Option<Cursor> {
-        let SlotData { items, stamp, .. } = &mut *self.lock(cursor.slot);
-        match items.scan(cursor.position, wanted, &self.hasher, |item| visit(item, stamp)) {
-            Some(position) => Some(Cursor { position, ..cursor }),
-            None => (usize::from(cursor.slot) + 1 < SLOT_COUNT)
-                .then(|| Cursor { slot: cursor.slot + 1, position: 0 }),
-        }
+    #[inline]
+    pub(crate) fn try_lock(&self, slot: Slot) -> Option<MutexGuard<'_, SlotData>> {
+        self.slots[usize::from(slot)].0.try_lock()
     }
 }
 
-/// A point in the walk through every slot, which survives any change to the tables.
+/// A point in a walk through slots, which survives any change to the tables.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cursor {
     pub slot: Slot,
     pub position: u32,
+}
+
+impl Cursor {
+    /// Where a walk that stops before slot `end` goes on, given where its slot's scan does.
+    pub fn after(self, position: Option<u32>, end: Slot) -> Option<Self> {
+        match position {
+            Some(position) => Some(Self { position, ..self }),
+            None => (self.slot + 1 < end).then(|| Self { slot: self.slot + 1, position: 0 }),
+        }
+    }
 }

@@ -1,7 +1,18 @@
-//! Counts that each worker keeps for itself and readers add up.
+//! Counts that each lane keeps for itself and readers add up.
 
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+
+use seawall_wire::database::DATABASES;
+use seawall_wire::slot::Slot;
+
+use crate::space::Space;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Keys {
+    pub all: i64,
+    pub with_deadline: i64,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
@@ -12,31 +23,56 @@ pub struct Tally {
     pub hits: i64,
     pub misses: i64,
     pub expired: i64,
+    pub expired_fields: i64,
 }
 
-impl Tally {
+/// Only the holder of the lane writes it.
+#[derive(Debug, Default)]
+pub struct Count(AtomicI64);
+
+impl Count {
     #[inline]
-    fn counts(&mut self) -> [&mut i64; 6] {
-        let Self { keys, keys_with_deadline, bytes, hits, misses, expired } = self;
-        [keys, keys_with_deadline, bytes, hits, misses, expired]
+    pub fn add(&self, amount: i64) {
+        self.0.store(self.get() + amount, Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self) -> i64 {
+        self.0.load(Relaxed)
     }
 }
 
-/// One lane's running totals. Only the holder of the lane writes them.
 #[derive(Debug, Default)]
-pub struct SharedTally([AtomicI64; 6]);
+pub struct LaneTally {
+    pub hits: Count,
+    pub misses: Count,
+    pub expired: Count,
+    pub expired_fields: Count,
+    by_space: [[Count; 2]; DATABASES],
+}
 
-impl SharedTally {
+impl LaneTally {
     #[inline]
-    pub fn add(&self, mut change: Tally) {
-        for (total, change) in self.0.iter().zip(change.counts()) {
-            total.store(total.load(Relaxed) + *change, Relaxed);
-        }
+    pub fn add_keys(&self, slot: Slot, change: Keys) {
+        let [all, with_deadline] = &self.by_space[Space::number_of(slot)];
+        all.add(change.all);
+        with_deadline.add(change.with_deadline);
+    }
+
+    pub fn add_keys_to(&self, space: usize, sum: &mut Keys) {
+        let [all, with_deadline] = &self.by_space[space];
+        sum.all += all.get();
+        sum.with_deadline += with_deadline.get();
     }
 
     pub fn add_to(&self, sum: &mut Tally) {
-        for (total, sum) in self.0.iter().zip(sum.counts()) {
-            *sum += total.load(Relaxed);
+        for [all, with_deadline] in &self.by_space {
+            sum.keys += all.get();
+            sum.keys_with_deadline += with_deadline.get();
         }
+        sum.hits += self.hits.get();
+        sum.misses += self.misses.get();
+        sum.expired += self.expired.get();
+        sum.expired_fields += self.expired_fields.get();
     }
 }

@@ -3,15 +3,64 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use bytes::Bytes;
 use seawall_wire::error::CommandError;
 use seawall_wire::output::Output;
 use seawall_wire::resp::{Reply, parse_int};
 
+use crate::clock::Deadline;
+use crate::collections::dict::Dict;
+use crate::collections::{Collection, Hash, List, Pack, Pieces, Sequence, Set, SortedSet, View};
+use crate::events::Class;
+use crate::key::KeyHasher;
+use crate::log::Malformed;
 use crate::rope::Rope;
+
+/// The numbers appear in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    Hash,
+    List,
+    Set,
+    SortedSet,
+    String,
+}
+
+impl Type {
+    /// In the order of their numbers.
+    pub const ALL: &[Self] = &[Self::Hash, Self::List, Self::Set, Self::SortedSet, Self::String];
+    pub const PACKED: [Self; 4] = [Self::Hash, Self::List, Self::Set, Self::SortedSet];
+
+    /// What `TYPE` calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Hash => "hash",
+            Self::List => "list",
+            Self::Set => "set",
+            Self::SortedSet => "zset",
+            Self::String => "string",
+        }
+    }
+
+    #[inline]
+    pub fn class(self) -> Class {
+        match self {
+            Self::Hash => Class::HASH,
+            Self::List => Class::LIST,
+            Self::Set => Class::SET,
+            Self::SortedSet => Class::SORTED_SET,
+            Self::String => Class::STRING,
+        }
+    }
+}
 
 /// A value that is too large for its cell. Cloning one shares its contents.
 #[derive(Clone, Debug)]
 pub enum Object {
+    Hash(Hash),
+    List(List),
+    Set(Set),
+    SortedSet(SortedSet),
     String(Rope),
 }
 
@@ -22,9 +71,119 @@ impl Default for Object {
 }
 
 impl Object {
+    pub fn string(bytes: &[u8]) -> Self {
+        Self::String(Rope::new(bytes))
+    }
+
+    /// The large form of a packed value. With an empty pack, an empty value of any type.
+    pub fn unpacked(kind: Type, pack: Pack<'_>, hasher: KeyHasher) -> Self {
+        match kind {
+            Type::Hash => Self::Hash(Hash::from_pack(pack, hasher)),
+            Type::List => Self::List(List::from_pack(pack, hasher)),
+            Type::Set => Self::Set(Set::from_pack(pack, hasher)),
+            Type::SortedSet => Self::SortedSet(SortedSet::from_pack(pack, hasher)),
+            Type::String => Self::default(),
+        }
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Type {
+        match self {
+            Self::Hash(_) => Type::Hash,
+            Self::List(_) => Type::List,
+            Self::Set(_) => Type::Set,
+            Self::SortedSet(_) => Type::SortedSet,
+            Self::String(_) => Type::String,
+        }
+    }
+
+    #[inline]
     pub fn footprint(&self) -> usize {
         match self {
+            Self::Hash(hash) => hash.footprint(),
+            Self::List(list) => list.footprint(),
+            Self::Set(set) => set.0.footprint(),
+            Self::SortedSet(set) => set.footprint(),
             Self::String(rope) => rope.len(),
+        }
+    }
+
+    /// About how many allocations dropping it would free.
+    pub fn allocations(&self) -> usize {
+        let trees = match self {
+            Self::Hash(hash) => hash.deadline_allocations(),
+            Self::List(list) => list.tree().allocations(),
+            Self::Set(_) => 0,
+            Self::SortedSet(set) => set.tree().allocations(),
+            Self::String(rope) => rope.allocations(),
+        };
+        trees + self.dict().map_or(0, Dict::allocations)
+    }
+
+    /// Frees about that many allocations. What is left is fit only for more of this.
+    pub fn shed(&mut self, allocations: usize) {
+        match self {
+            Self::Hash(hash) => hash.shed(allocations),
+            Self::List(list) => list.tree_mut().shed(allocations),
+            Self::Set(set) => set.0.shed(allocations),
+            Self::SortedSet(set) => set.shed(allocations),
+            Self::String(rope) => rope.shed(allocations),
+        }
+    }
+
+    pub fn rope_mut(&mut self) -> Option<&mut Rope> {
+        if let Self::String(rope) = self { Some(rope) } else { None }
+    }
+
+    /// When a part of it next expires.
+    #[inline]
+    pub fn due(&self) -> Deadline {
+        if let Self::Hash(hash) = self { hash.due() } else { Deadline::MAX }
+    }
+
+    /// Whether all its parts have expired.
+    pub fn has_expired(&self, now: Deadline) -> bool {
+        matches!(self, Self::Hash(hash) if View::Large(hash).len(now) == 0)
+    }
+
+    /// Where its fields or members are looked up.
+    #[inline]
+    pub fn dict(&self) -> Option<&Dict> {
+        match self {
+            Self::Hash(hash) => Some(&hash.fields),
+            Self::Set(set) => Some(&set.0),
+            Self::SortedSet(set) => Some(&set.scores),
+            _ => None,
+        }
+    }
+
+    /// The piece at `cursor`, which starts at 0, and the next cursor.
+    pub fn piece(&self, cursor: u64) -> (Bytes, Option<u64>) {
+        let mut piece = Vec::new();
+        let next = match self {
+            Self::Hash(hash) => hash.write_piece(cursor, &mut piece),
+            Self::List(list) => list.write_piece(cursor, &mut piece),
+            Self::Set(set) => set.write_piece(cursor, &mut piece),
+            Self::SortedSet(set) => set.write_piece(cursor, &mut piece),
+            Self::String(rope) => {
+                let chunk = rope.chunks().get(cursor as usize).cloned().unwrap_or_default();
+                return (chunk, Some(cursor + 1).filter(|&next| next < rope.chunks().len() as u64));
+            }
+        };
+        (piece.into(), next)
+    }
+
+    pub fn absorb(&mut self, piece: &[u8]) -> Result<(), Malformed> {
+        match self {
+            _ if piece.is_empty() => Ok(()),
+            Self::Hash(hash) => hash.absorb(piece),
+            Self::List(list) => list.absorb(piece),
+            Self::Set(set) => set.absorb(piece),
+            Self::SortedSet(set) => set.absorb(piece),
+            Self::String(rope) => {
+                rope.append(piece);
+                Ok(())
+            }
         }
     }
 }
@@ -33,14 +192,17 @@ impl Object {
 #[derive(Clone, Copy, Debug)]
 pub enum Value<'a> {
     String(&'a [u8]),
+    Packed(Type, &'a [u8]),
     Object(&'a Object),
 }
 
 impl<'a> Value<'a> {
-    /// What `TYPE` calls it.
-    pub fn type_name(self) -> &'static str {
+    #[inline]
+    pub fn kind(self) -> Type {
         match self {
-            Self::String(_) | Self::Object(Object::String(_)) => "string",
+            Self::String(_) => Type::String,
+            Self::Packed(kind, _) => kind,
+            Self::Object(object) => object.kind(),
         }
     }
 
@@ -49,6 +211,28 @@ impl<'a> Value<'a> {
         match self {
             Self::String(bytes) => Ok(Str::Small(bytes)),
             Self::Object(Object::String(rope)) => Ok(Str::Large(rope)),
+            _ => Err(CommandError::WRONG_TYPE),
+        }
+    }
+
+    #[inline]
+    pub fn view<C: Collection>(self) -> Result<View<'a, C>, CommandError> {
+        match self {
+            Self::Packed(kind, pack) if kind == C::TYPE => Ok(View::Packed(Pack(pack))),
+            Self::Object(object) => C::of(object).map(View::Large).ok_or(CommandError::WRONG_TYPE),
+            _ => Err(CommandError::WRONG_TYPE),
+        }
+    }
+
+    /// A value that outlives its item. What lies in the cell is copied to `bytes`.
+    pub fn detach<'b>(self, bytes: &'b mut Vec<u8>) -> NewValue<'b> {
+        if let Self::String(stored) | Self::Packed(_, stored) = self {
+            stored.clone_into(bytes);
+        }
+        match self {
+            Self::String(_) => NewValue::String(bytes),
+            Self::Packed(kind, _) => NewValue::Packed(kind, bytes),
+            Self::Object(object) => NewValue::Object(object.clone()),
         }
     }
 }
@@ -57,16 +241,8 @@ impl<'a> Value<'a> {
 #[derive(Debug)]
 pub enum NewValue<'a> {
     String(&'a [u8]),
+    Packed(Type, &'a [u8]),
     Object(Object),
-}
-
-impl NewValue<'_> {
-    pub fn into_object(self) -> Object {
-        match self {
-            Self::String(bytes) => Object::String(Rope::new(bytes)),
-            Self::Object(object) => object,
-        }
-    }
 }
 
 /// A stored string.
@@ -96,6 +272,20 @@ impl<'a> Str<'a> {
                 chunks => chunks.concat().into(),
             },
         }
+    }
+
+    /// The parts of a range that lies within the string, in order.
+    #[inline]
+    pub fn slices(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = &'a [u8]> + Clone {
+        match self {
+            Self::Small(bytes) => either::Left(std::iter::once(&bytes[range])),
+            Self::Large(rope) => either::Right(rope.slices(range)),
+        }
+    }
+
+    pub fn equals(self, mut other: &[u8]) -> bool {
+        self.len() == other.len()
+            && self.slices(0..self.len()).all(|part| other.split_off(..part.len()) == Some(part))
     }
 
     #[inline]

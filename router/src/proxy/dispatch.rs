@@ -10,7 +10,7 @@ use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
 use super::lane::{Part, Ticket};
-use super::local::{Local, needs_a_node};
+use super::local::{Local, needs_a_node, needs_its_own_connection};
 use super::merge::Combine;
 use super::order::Place;
 use super::split::{Cursor, write_with};
@@ -98,11 +98,16 @@ impl Proxy {
         let local = Local { process: &self.process, map: self.shards.map(), mode };
         reply.protocol = client.reply.protocol;
         match spec.command {
+            Command::Transaction(_) => return Err(needs_its_own_connection(spec)),
+            Command::Data(_) if spec.is(Flags::BLOCKING) && mode == Mode::Standalone => {
+                return Err(needs_its_own_connection(spec));
+            }
             Command::Data(_) | Command::Server(ServerCommand::Wait | ServerCommand::WaitAof) => {
                 return self.route(id, spec, now);
             }
             Command::Session(command) => {
-                let server = Server { mode, is_replica: false, unix_time: (self.unix_time)() };
+                let server =
+                    Server { mode, is_replica: false, has_databases: false, unix_time: (self.unix_time)() };
                 client.session.execute(command, args, server, reply)?;
                 client.reply.protocol = reply.protocol;
             }

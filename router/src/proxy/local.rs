@@ -95,3 +95,9 @@ impl Local<'_> {
 pub fn needs_a_node(spec: &Spec) -> CommandError {
     format!("ERR the redirect port holds no data; send '{}' to a node from CLUSTER SLOTS", spec.name).into()
 }
+
+/// The proxy's links to the nodes are shared, so none can keep a client's state or wait for it.
+pub fn needs_its_own_connection(spec: &Spec) -> CommandError {
+    format!("ERR the router does not carry '{}'; use a cluster client, which talks to the nodes", spec.name)
+        .into()
+}

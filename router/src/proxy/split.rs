@@ -45,7 +45,7 @@ impl Splitter {
     /// Splits the request in which [`Splitter::common_slot`] has just found several slots.
     #[inline]
     pub fn split<'a>(&'a mut self, spec: &Spec, args: Args<'a>) -> Result<Split<'a>, CommandError> {
-        let Find::Range { first, step, .. } = spec.keys[0].find;
+        let Find::Range { first, step, .. } = spec.keys[0].find else { return Err(CommandError::CROSS_SLOT) };
         let (first, step) = (usize::from(first), usize::from(step));
         // A node would refuse only the part with the missing value, after the others had run.
         if args.len() != first + step * self.keys.len() {

@@ -119,6 +119,13 @@ def registers(_: Command, reply: Reply) -> Reply:
     return Typed("registers ", list(values)) if len(values) == REGISTERS else reply
 
 
+def unsigned_zeros(reply: Reply) -> Reply:
+    """Whether Redis keeps a score of -0 depends on the set's encoding."""
+    if reply in (b"-0", Typed(",", b"-0")):
+        return Typed(",", b"0") if isinstance(reply, Typed) else b"0"
+    return rebuilt(reply, lambda elements: list(map(unsigned_zeros, elements)))
+
+
 def table(rows: dict[str, Any]) -> dict[bytes, Any]:
     return {name: value for names, value in rows.items() for name in names.encode().split()}
 
@@ -142,4 +149,6 @@ NORMALISERS: dict[bytes, Normaliser] = table(
 
 def normalise(command: Command, reply: Reply) -> Reply:
     normaliser = NORMALISERS.get(command[0].upper())
+    if command[0].upper().startswith((b"Z", b"BZ")):
+        return unsigned_zeros(reply)
     return normaliser(command, reply) if normaliser else reply

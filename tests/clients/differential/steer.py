@@ -69,6 +69,9 @@ def scan(ours: Connection, theirs: Connection, command: Command) -> tuple[Reply,
             if not isinstance(reply, list):
                 return reply
             cursor, page = reply
+            if name == b"ZSCAN":
+                # How many digits Redis prints here depends on the set's encoding.
+                page = [x for member, score in pairs(page) for x in (member, b"%r" % (float(score) + 0))]
             found.update(pairs(page) if in_pairs else page)
             if cursor == b"0":
                 return unordered(command, [list(x) if in_pairs else x for x in found])

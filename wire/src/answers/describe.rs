@@ -34,6 +34,7 @@ pub fn docs(names: Args<'_>, reply: &mut Reply) {
     for spec in specs {
         let group = match spec.category {
             "keyspace" => "generic",
+            "sortedset" => "sorted-set",
             "" => "server",
             other => other,
         };
@@ -87,7 +88,8 @@ fn entry(spec: &Spec, reply: &mut Reply) {
     reply.array(10);
     reply.bulk(spec.name);
     reply.int(spec.arity.into());
-    statuses((spec.flags & Flags::REDIS).iter_names().map(|(name, _)| name.to_lowercase()).collect(), reply);
+    let flags = (spec.flags & Flags::REDIS).iter_names().map(|(name, _)| name.to_lowercase());
+    statuses(flags.chain(spec.has_movable_keys().then(|| "movablekeys".into())).collect(), reply);
     legacy_range(spec.keys).into_iter().for_each(|number| reply.int(number));
     statuses(categories(spec), reply);
     let tips = tips(spec.fanout);
@@ -106,19 +108,44 @@ fn statuses(words: Vec<impl AsRef<[u8]>>, reply: &mut Reply) {
 
 /// The first key, the last key and the step.
 fn legacy_range(keys: &[KeySpec]) -> [i64; 3] {
-    keys.iter().fold([0; 3], |[start, ..], spec| {
-        let Find::Range { first, last, step } = spec.find;
-        [if start == 0 { first.into() } else { start }, last.into(), step.into()]
+    keys.iter().fold([0; 3], |range, spec| match spec.find {
+        Find::Range { first, last, step } => {
+            [if range[0] == 0 { first.into() } else { range[0] }, last.into(), step.into()]
+        }
+        _ => range,
     })
 }
 
 fn key_spec(spec: &KeySpec, reply: &mut Reply) {
-    let Find::Range { first, last, step } = spec.find;
     reply.map(3);
     statuses(spec.access.split(' ').collect(), reply.field("flags"));
-    search(reply.field("begin_search"), "index", &[("index", first.into())]);
-    let last = if last < 0 { i64::from(last) } else { i64::from(last) - i64::from(first) };
-    search(reply.field("find_keys"), "range", &[("lastkey", last), ("keystep", step.into()), ("limit", 0)]);
+    reply.field("begin_search");
+    match spec.find {
+        Find::Range { first: index, .. } | Find::Counted { count: index, .. } => {
+            search(reply, "index", &[("index", index.into())]);
+        }
+        Find::After { keyword, from } => keyword_search(reply, keyword, from),
+        Find::Streams { from } => keyword_search(reply, "STREAMS", from),
+    }
+    let range = |last, step, limit| ("range", [("lastkey", last), ("keystep", step), ("limit", limit)]);
+    let (kind, numbers) = match spec.find {
+        Find::Range { last: last @ ..0, step, .. } => range(last.into(), step.into(), 0),
+        Find::Range { first, last, step } => range(i64::from(last) - i64::from(first), step.into(), 0),
+        Find::Counted { step, .. } => {
+            ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step.into())])
+        }
+        Find::After { .. } => range(0, 1, 0),
+        Find::Streams { .. } => range(-1, 1, 2),
+    };
+    search(reply.field("find_keys"), kind, &numbers);
+}
+
+fn keyword_search(reply: &mut Reply, keyword: &str, from: u8) {
+    reply.map(2);
+    reply.field("type").bulk("keyword");
+    reply.field("spec").map(2);
+    reply.field("keyword").bulk(keyword);
+    reply.field("startfrom").int(from.into());
 }
 
 fn search(reply: &mut Reply, kind: &str, numbers: &[(&str, i64)]) {

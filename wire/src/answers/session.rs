@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::describe;
 use crate::REDIS_VERSION;
 use crate::command::table::SessionCommand;
+use crate::database::{Database, parse_database};
 use crate::error::CommandError;
 use crate::resp::{Args, Protocol, Reply, parse_int};
 
@@ -31,12 +32,15 @@ impl Mode {
 pub struct Server {
     pub mode: Mode,
     pub is_replica: bool,
+    /// Whether there are databases other than 0.
+    pub has_databases: bool,
     pub unix_time: Duration,
 }
 
 #[derive(Debug, Default)]
 pub struct Session {
     pub id: u64,
+    pub database: Database,
     pub name: String,
     pub library_name: String,
     pub library_version: String,
@@ -77,15 +81,13 @@ impl Session {
             }
             C::Reset => {
                 (self.name, self.read_only, reply.protocol) = (String::new(), false, Protocol::Resp2);
+                self.database = 0;
                 reply.status("RESET");
             }
-            C::Select => match (args.int(1)?, server.mode) {
-                (0, _) => reply.ok(),
-                (_, Mode::Cluster) => {
-                    return Err(CommandError::new("ERR SELECT is not allowed in cluster mode"));
-                }
-                (_, Mode::Standalone) => return Err(CommandError::new("ERR DB index is out of range")),
-            },
+            C::Select => {
+                self.database = select(&args[1], server)?;
+                reply.ok();
+            }
             C::ReadOnly | C::ReadWrite | C::Asking if server.mode == Mode::Standalone => {
                 return Err(CommandError::CLUSTER_DISABLED);
             }
@@ -113,10 +115,15 @@ impl Session {
             C::CommandDocs => describe::docs(args.from(2), reply),
             C::CommandList => describe::list(args.from(2), reply)?,
             C::CommandGetKeys => describe::keys(args.from(2), reply)?,
-            C::Client | C::Config | C::Cluster => unreachable!("their arity asks for a subcommand"),
-            C::ClientHelp | C::CommandHelp | C::ConfigHelp | C::ClusterHelp => {
-                describe::help(&args[0], reply)
+            C::Client | C::Config | C::Cluster | C::Object | C::Memory => {
+                unreachable!("their arity asks for a subcommand")
             }
+            C::ClientHelp
+            | C::CommandHelp
+            | C::ConfigHelp
+            | C::ClusterHelp
+            | C::ObjectHelp
+            | C::MemoryHelp => describe::help(&args[0], reply),
         }
         Ok(())
     }
@@ -168,6 +175,19 @@ impl Session {
         };
         *field = label(&String::from_utf8_lossy(&args[2]), &args[3])?;
         Ok(())
+    }
+}
+
+/// The database that `SELECT` asks for.
+pub fn select(word: &[u8], server: Server) -> Result<Database, CommandError> {
+    match parse_database(word) {
+        Ok(0) => Ok(0),
+        Err(error) if error != CommandError::NO_SUCH_DATABASE => Err(error),
+        _ if server.mode == Mode::Cluster => {
+            Err(CommandError::new("ERR SELECT is not allowed in cluster mode"))
+        }
+        _ if !server.has_databases => Err(CommandError::NO_SUCH_DATABASE),
+        database => database,
     }
 }
 

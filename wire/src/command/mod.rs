@@ -29,11 +29,16 @@ bitflags::bitflags! {
         const FAST = 1 << 9;
         const NO_AUTH = 1 << 10;
         const ALLOW_BUSY = 1 << 11;
+        const NO_MULTI = 1 << 12;
         /// In the ACL category `@dangerous`, as every `ADMIN` command also is.
         const DANGEROUS = 1 << 16;
         /// The reply waits until every eligible replica has the log. A command that is confirmed in
         /// only some forms, such as `SET NX`, asks for it as it runs.
         const CONFIRMED = 1 << 17;
+        /// It may touch slots other than those of its keys, so a transaction that holds it runs alone.
+        const ROAMING = 1 << 18;
+        /// It always runs alone.
+        const EXCLUSIVE = 1 << 19;
     }
 }
 
@@ -92,6 +97,17 @@ impl Spec {
         for spec in self.keys {
             spec.find.positions(args).for_each(&mut found);
         }
+    }
+
+    /// Whether it must run on a node that has the data.
+    #[inline]
+    pub fn uses_data(&self) -> bool {
+        matches!(self.command, Command::Data(_)) || !self.keys.is_empty()
+    }
+
+    /// Whether the keys cannot be found by their positions alone.
+    pub fn has_movable_keys(&self) -> bool {
+        self.keys.iter().any(|keys| !matches!(keys.find, Find::Range { .. }))
     }
 
     pub fn is_subcommand(&self) -> bool {
@@ -212,6 +228,9 @@ mod tests {
     fn a_request_finds_its_row_and_keys_or_gets_redis_error() {
         assert_eq!(resolved("gEt k"), "get [1]");
         assert_eq!(resolved("MSET a 1 b 2"), "mset [1, 3]");
+        assert_eq!(resolved("ZUNIONSTORE d 2 a b WEIGHTS 1 2"), "zunionstore [1, 3, 4]");
+        assert_eq!(resolved("ZUNION 3 a b"), "zunion []");
+        assert_eq!(resolved("SORT k STORE a GET store STORE b BY store"), "sort [1, 7]");
         assert_eq!(resolved("CLUSTER Slots"), "cluster|slots []");
         assert_eq!(resolved("COMMAND"), "command []");
         assert_eq!(resolved("GET"), "ERR wrong number of arguments for 'get' command");

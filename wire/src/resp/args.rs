@@ -30,6 +30,8 @@ pub struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
+    pub const EMPTY: Self = Self { bytes: &[], spans: &[] };
+
     #[inline]
     pub fn len(&self) -> usize {
         self.spans.len()
@@ -61,6 +63,19 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn from(&self, index: usize) -> Self {
         Self { bytes: self.bytes, spans: self.spans.get(index..).unwrap_or_default() }
+    }
+
+    /// The first `len` words.
+    #[inline]
+    pub fn first(&self, len: usize) -> Self {
+        Self { bytes: self.bytes, spans: &self.spans[..len] }
+    }
+
+    /// The words two at a time.
+    #[inline]
+    pub fn pairs(&self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone + use<'a> {
+        let bytes = self.bytes;
+        self.spans.chunks_exact(2).map(move |pair| (&bytes[pair[0].range()], &bytes[pair[1].range()]))
     }
 
     #[inline]
@@ -95,6 +110,11 @@ impl OwnedArgs {
     pub fn push(&mut self, word: &[u8]) {
         self.spans.push(Span::new(self.bytes.len()..self.bytes.len() + word.len()));
         self.bytes.extend_from_slice(word);
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
     }
 
     pub fn args(&self) -> Args<'_> {

@@ -87,6 +87,31 @@ impl Reply {
         if self.is_resp3() { self.out.push(b"_\r\n") } else { self.out.push(b"$-1\r\n") }
     }
 
+    /// RESP2 has a null of its own for a missing array.
+    #[inline]
+    pub fn null_array(&mut self) {
+        if self.is_resp3() { self.null() } else { self.out.push(b"*-1\r\n") }
+    }
+
+    pub fn double(&mut self, number: f64) {
+        let text = super::format_double(number);
+        if self.is_resp3() { self.line(b',', &text) } else { self.bulk(text) }
+    }
+
+    /// Starts an array of `len` pairs, which RESP2 flattens.
+    #[inline]
+    pub fn pairs(&mut self, len: usize) {
+        self.array(if self.is_resp3() { len } else { 2 * len });
+    }
+
+    /// Starts one of the [`Reply::pairs`].
+    #[inline]
+    pub fn pair(&mut self) {
+        if self.is_resp3() {
+            self.array(2);
+        }
+    }
+
     #[inline]
     pub fn array(&mut self, len: usize) {
         self.number_line(b'*', len as i64);

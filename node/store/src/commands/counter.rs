@@ -5,6 +5,7 @@ use seawall_wire::resp::Reply;
 
 use super::Outcome;
 use crate::db::{Call, Db};
+use crate::events::Class;
 use crate::extended::{Extended, MAX_TEXT_BYTES};
 use crate::value::{NewValue, Str};
 
@@ -13,6 +14,7 @@ pub fn add(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, amount: i64) -> 
     let old = entry.string()?.map_or(Some(0), Str::to_int).ok_or(CommandError::NOT_INTEGER)?;
     let sum = old.checked_add(amount).ok_or(CommandError::OVERFLOW)?;
     entry.put(NewValue::String(itoa::Buffer::new().format(sum).as_bytes()), entry.deadline());
+    entry.announce(Class::STRING, "incrby");
     reply.int(sum);
     Ok(())
 }
@@ -30,10 +32,15 @@ pub fn add_float(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome
         None => Some(Extended::default()),
     };
     let (old, amount) = old.zip(Extended::parse(&call[2])).ok_or(CommandError::NOT_FLOAT)?;
-    let sum =
-        old.checked_add(amount).ok_or(CommandError::new("ERR increment would produce NaN or Infinity"))?;
-    let text = sum.to_text();
+    let text = float_sum(old, amount)?;
     entry.put(NewValue::String(text.as_bytes()), entry.deadline());
+    entry.announce(Class::STRING, "incrbyfloat");
     reply.bulk(text);
     Ok(())
+}
+
+pub fn float_sum(old: Extended, amount: Extended) -> Result<String, CommandError> {
+    let sum =
+        old.checked_add(amount).ok_or(CommandError::new("ERR increment would produce NaN or Infinity"))?;
+    Ok(sum.to_text())
 }

@@ -7,6 +7,7 @@ use super::Outcome;
 use crate::clock::{Clock, Deadline};
 use crate::db::{Call, Db};
 use crate::entry::Entry;
+use crate::events::Class;
 
 /// How a command states a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,57 +30,76 @@ impl TimeForm {
     }
 
     fn amount(self, deadline: Deadline, clock: Clock) -> i64 {
-        let millis = if self.is_absolute { clock.to_unix(deadline) } else { deadline - clock.shard_ms };
+        let millis = self.millis(deadline, clock);
         millis / self.unit_ms + i64::from(millis % self.unit_ms * 2 >= self.unit_ms)
+    }
+
+    pub fn amount_rounded_up(self, deadline: Deadline, clock: Clock) -> i64 {
+        (self.millis(deadline, clock) + self.unit_ms - 1) / self.unit_ms
+    }
+
+    fn millis(self, deadline: Deadline, clock: Clock) -> i64 {
+        if self.is_absolute { clock.to_unix(deadline) } else { deadline - clock.shard_ms }
+    }
+}
+
+/// Whether `NX`, `XX`, `GT` and `LT` were given.
+#[derive(Clone, Copy, Default)]
+pub struct Conditions([bool; 4]);
+
+impl Conditions {
+    pub fn parse(words: Args<'_>) -> Result<Self, CommandError> {
+        let mut given = [false; 4];
+        for at in 0..words.len() {
+            let known = ["nx", "xx", "gt", "lt"].iter().position(|name| words.is(at, name));
+            given[known.ok_or_else(|| CommandError::quoting("ERR Unsupported option ", &words[at], ""))?] =
+                true;
+        }
+        match given {
+            [true, xx, gt, lt] if xx || gt || lt => {
+                Err(CommandError::new("ERR NX and XX, GT or LT options at the same time are not compatible"))
+            }
+            [_, _, true, true] => {
+                Err(CommandError::new("ERR GT and LT options at the same time are not compatible"))
+            }
+            _ => Ok(Self(given)),
+        }
+    }
+
+    pub fn allow(self, old: Option<Deadline>, new: Deadline) -> bool {
+        let [nx, xx, gt, lt] = self.0;
+        !old.map_or(xx || gt, |old| nx || (gt && new <= old) || (lt && new >= old))
     }
 }
 
 /// `EXPIRE key amount [NX | XX | GT | LT]`
 pub fn expire(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, name: &str, form: TimeForm) -> Outcome {
-    let ([nx, xx, gt, lt], clock) = (conditions(call.from(3))?, db.clock());
-    let new = form.deadline(call.int(2)?, clock).ok_or_else(|| CommandError::invalid_expire_time(name))?;
+    let conditions = Conditions::parse(call.from(3))?;
+    let new =
+        form.deadline(call.int(2)?, db.clock()).ok_or_else(|| CommandError::invalid_expire_time(name))?;
     let mut entry = db.entry(call.key(0));
-    let refused = match entry.deadline() {
-        Some(old) => nx || (gt && new <= old) || (lt && new >= old),
-        None => xx || gt || !entry.exists(),
-    };
-    if !refused {
-        set_or_delete(&mut entry, Some(new), clock);
+    let is_allowed = entry.exists() && conditions.allow(entry.deadline(), new);
+    if is_allowed {
+        set_lifetime(&mut entry, Some(new));
     }
-    reply.int((!refused).into());
+    reply.int(is_allowed.into());
     Ok(())
 }
 
 /// A deadline that is not in the future deletes the key.
-pub fn set_or_delete(entry: &mut Entry<'_, '_>, deadline: Option<Deadline>, clock: Clock) {
-    if deadline.is_some_and(|deadline| deadline <= clock.shard_ms) {
-        entry.delete();
-    } else {
+pub fn set_lifetime(entry: &mut Entry<'_, '_>, deadline: Option<Deadline>) {
+    if deadline.is_some_and(|deadline| deadline <= entry.now()) {
+        entry.delete_and_announce();
+    } else if deadline.or(entry.deadline()).is_some() {
         entry.set_deadline(deadline);
-    }
-}
-
-fn conditions(words: Args<'_>) -> Result<[bool; 4], CommandError> {
-    let mut given = [false; 4];
-    for at in 0..words.len() {
-        let known = ["nx", "xx", "gt", "lt"].iter().position(|name| words.is(at, name));
-        given[known.ok_or_else(|| CommandError::quoting("ERR Unsupported option ", &words[at], ""))?] = true;
-    }
-    match given {
-        [true, xx, gt, lt] if xx || gt || lt => {
-            Err(CommandError::new("ERR NX and XX, GT or LT options at the same time are not compatible"))
-        }
-        [_, _, true, true] => {
-            Err(CommandError::new("ERR GT and LT options at the same time are not compatible"))
-        }
-        _ => Ok(given),
+        entry.announce(Class::GENERIC, if deadline.is_some() { "expire" } else { "persist" });
     }
 }
 
 pub fn persist(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     let mut entry = db.entry(call.key(0));
     reply.int(entry.deadline().is_some().into());
-    entry.set_deadline(None);
+    set_lifetime(&mut entry, None);
     Ok(())
 }
 

@@ -1,19 +1,21 @@
-//! Commands on keys of any type, and on the keyspace as a whole.
+//! Commands on keys of any type, and on databases as a whole.
 
+use seawall_wire::database::{Database, parse_database};
 use seawall_wire::error::CommandError;
-use seawall_wire::glob;
-use seawall_wire::resp::{OwnedArgs, Reply};
-use seawall_wire::slot::{SLOT_COUNT, Slot};
+use seawall_wire::resp::Reply;
+use seawall_wire::slot::Slot;
 
 use super::Outcome;
+use crate::collections::{Builder, Collection};
 use crate::db::{Call, Db};
-use crate::store::Cursor;
+use crate::events::Class;
+use crate::key::Key;
+use crate::space::STORE_SLOTS;
 
-/// A larger `COUNT` is taken as this, so that one call stays short.
-const MAX_SCAN_COUNT: i64 = 10_000;
+const SAME_OBJECT: CommandError = CommandError::new("ERR source and destination objects are the same");
 
 pub fn delete(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    reply.count(call.keys().filter(|key| db.entry(*key).delete()).count());
+    reply.count(call.keys().filter(|key| db.entry(*key).delete_and_announce()).count());
     Ok(())
 }
 
@@ -23,59 +25,133 @@ pub fn count_existing(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Ou
 }
 
 pub fn type_of(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    reply.status(db.read(call.key(0)).map_or("none", |item| item.value().type_name()));
+    reply.status(db.read(call.key(0)).map_or("none", |item| item.value().kind().name()));
     Ok(())
 }
 
 pub fn size(db: &mut Db<'_>, reply: &mut Reply) -> Outcome {
-    reply.int(db.totals().keys.max(0));
+    reply.int(db.context.store.keys_of(db.database()).all.max(0));
     Ok(())
 }
 
 /// `FLUSHALL [SYNC | ASYNC]`. Either way the keys go at once and their memory in the background.
-pub fn flush(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+pub fn flush(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, is_of_all: bool) -> Outcome {
     if !(call.len() == 1 || call.len() == 2 && (call.is(1, "sync") || call.is(1, "async"))) {
         return Err(CommandError::SYNTAX);
     }
-    db.drop_slots(0..SLOT_COUNT as Slot);
+    db.drop_slots(if is_of_all { 0..STORE_SLOTS as Slot } else { db.space().slots() });
     reply.ok();
     Ok(())
 }
 
-/// `SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]`. A cursor is a slot and a position in it.
-pub fn scan(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    let start = str::from_utf8(&call[1]).ok().and_then(|text| text.parse::<u64>().ok());
-    let start = start.ok_or(CommandError::INVALID_CURSOR)?;
-    let (mut pattern, mut type_name, mut count) = (None, None, 10);
-    for at in (2..call.len()).step_by(2) {
-        let value = call.get(at + 1).ok_or(CommandError::SYNTAX)?;
-        if call.is(at, "match") {
-            pattern = Some(value);
-        } else if call.is(at, "type") {
-            type_name = Some(value);
-        } else if call.is(at, "count") && call.int(at + 1)? > 0 {
-            count = call.int(at + 1)?.min(MAX_SCAN_COUNT) as usize;
+pub fn swap(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    if db.is_sharded() {
+        return Err(CommandError::new("ERR SWAPDB is not allowed in cluster mode"));
+    }
+    for (word, error) in [(1, "ERR invalid first DB index"), (2, "ERR invalid second DB index")] {
+        super::words::int_in(&call[word], i64::from(i32::MIN)..=i32::MAX.into(), error)?;
+    }
+    let (one, other) = (parse_database(&call[1])?, parse_database(&call[2])?);
+    if one != other {
+        db.swap(one, other);
+    }
+    reply.ok();
+    Ok(())
+}
+
+/// `RENAME key new`, or `RENAMENX` if it must not overwrite.
+pub fn rename(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, overwrites: bool) -> Outcome {
+    let (from, to) = (call.key(0), call.key(1));
+    if !db.entry(from).exists() {
+        return Err(CommandError::NO_SUCH_KEY);
+    }
+    let is_moved = from.bytes != to.bytes && transfer(db, from, to, overwrites);
+    if is_moved {
+        finish_move(db, [(from, "rename_from"), (to, "rename_to")]);
+    }
+    if overwrites {
+        reply.ok()
+    } else {
+        reply.int(is_moved.into())
+    }
+    Ok(())
+}
+
+/// `MOVE key database`
+pub fn move_key(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    if db.is_sharded() {
+        return Err(CommandError::new("ERR MOVE is not allowed in cluster mode"));
+    }
+    let (from, to) = (call.key(0), reach(db, call, 0, parse_database(&call[2])?)?);
+    let is_moved = transfer(db, from, to, false);
+    if is_moved {
+        finish_move(db, [(from, "move_from"), (to, "move_to")]);
+    }
+    reply.int(is_moved.into());
+    Ok(())
+}
+
+/// `COPY key new [DB database] [REPLACE]`
+pub fn copy(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let (mut options, mut database, mut overwrites) = (call.from(3), db.database(), false);
+    while !options.is_empty() {
+        if options.is(0, "replace") {
+            (overwrites, options) = (true, options.from(1));
+        } else if options.is(0, "db") && options.len() > 1 {
+            (database, options) = (parse_database(&options[1])?, options.from(2));
         } else {
             return Err(CommandError::SYNTAX);
         }
     }
-    let clock = db.clock();
-    let mut cursor = (start >> 32 < SLOT_COUNT as u64)
-        .then_some(Cursor { slot: (start >> 32) as Slot, position: start as u32 });
-    let (mut keys, mut seen) = (OwnedArgs::default(), 0);
-    while let Some(at) = cursor.filter(|_| seen < count) {
-        cursor = db.context.store.walk(at, count - seen, |item, _| {
-            seen += 1;
-            if !clock.has_passed(item.deadline())
-                && type_name.is_none_or(|name| name.eq_ignore_ascii_case(item.value().type_name().as_bytes()))
-                && pattern.is_none_or(|pattern| glob::matches(pattern, item.key()))
-            {
-                keys.push(item.key());
-            }
-        });
+    if db.is_sharded() && database != 0 {
+        return Err(CommandError::new("ERR Copying to another database is not allowed in cluster mode"));
     }
-    reply.array(2);
-    reply.bulk(cursor.map_or(0, |at| u64::from(at.slot) << 32 | u64::from(at.position)).to_string());
-    reply.bulks(keys.args().iter());
+    let to = reach(db, call, 1, database)?;
+    let is_copied = transfer(db, call.key(0), to, overwrites);
+    if is_copied {
+        db.entry(to).announce(Class::GENERIC, "copy_to");
+    }
+    reply.int(is_copied.into());
     Ok(())
+}
+
+/// Replaces whatever is at `key` with a new collection, or deletes it if that is empty.
+pub fn store<C: Collection>(db: &mut Db<'_>, key: Key<'_>, event: &str, mut built: Builder<'_, C>) {
+    let mut entry = db.entry(key);
+    match built.take(key.bytes) {
+        Some(value) => {
+            entry.put(value, None);
+            entry.announce(C::TYPE.class(), event);
+        }
+        None => _ = entry.delete_and_announce(),
+    }
+}
+
+/// The request's `index`th key in a database, locked. It must not be the first key itself.
+fn reach<'a>(
+    db: &mut Db<'_>,
+    call: &Call<'a>,
+    index: usize,
+    database: Database,
+) -> Result<Key<'a>, CommandError> {
+    let key = Call { space: db.context.store.spaces.get(database), ..*call }.key(index);
+    if database == db.database() && key.bytes == call.key(0).bytes {
+        return Err(SAME_OBJECT);
+    }
+    db.reach(key.slot);
+    Ok(key)
+}
+
+/// Copies a key with its deadline. A large value shares its memory until one of the two changes.
+fn transfer(db: &mut Db<'_>, from: Key<'_>, to: Key<'_>, overwrites: bool) -> bool {
+    let mut bytes = Vec::new();
+    let found = db.entry(from).into_item().map(|item| (item.value().detach(&mut bytes), item.deadline()));
+    let mut target = db.entry(to);
+    let allowed = found.filter(|_| overwrites || !target.exists());
+    allowed.map(|(value, deadline)| target.put_copy_of(from, value, deadline)).is_some()
+}
+
+fn finish_move(db: &mut Db<'_>, events: [(Key<'_>, &str); 2]) {
+    db.entry(events[0].0).delete();
+    events.into_iter().for_each(|(key, event)| db.entry(key).announce(Class::GENERIC, event));
 }

@@ -1,158 +1,148 @@
-//! `SET` and its relatives.
+//! Sets.
 
+use seawall_wire::command::table::SetCommand;
 use seawall_wire::error::CommandError;
-use seawall_wire::resp::{Args, Reply, parse_int};
+use seawall_wire::resp::{OwnedArgs, Reply};
 
-use super::Outcome;
-use super::expire::TimeForm;
-use crate::clock::{Clock, Deadline};
+use super::{Outcome, keyspace, listing, scan, words};
+use crate::collections::{Builder, Edit, Set, View};
 use crate::db::{Call, Db};
-use crate::value::{NewValue, Str};
+use crate::key::Key;
+use crate::log::Words;
 
-const TIME_OPTIONS: [(&str, TimeForm); 4] = [
-    ("ex", TimeForm::SECONDS),
-    ("px", TimeForm::MILLIS),
-    ("exat", TimeForm::UNIX_SECONDS),
-    ("pxat", TimeForm::UNIX_MILLIS),
-];
-
-#[derive(Default)]
-struct Options<'a> {
-    /// `XX` or `NX`.
-    must_exist: Option<bool>,
-    get: bool,
-    /// `KEEPTTL` for `SET`, `PERSIST` for `GETEX`.
-    other_lifetime: bool,
-    time: Option<(TimeForm, &'a [u8])>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Intersection,
+    Union,
+    Difference,
 }
 
-impl<'a> Options<'a> {
-    /// An option may be repeated, but not contradicted.
-    #[inline]
-    fn parse(words: Args<'a>, is_set: bool) -> Result<Self, CommandError> {
-        let (mut options, mut at) = (Self::default(), 0);
-        while at < words.len() {
-            let time = TIME_OPTIONS.iter().find(|(name, _)| words.is(at, name)).zip(words.get(at + 1));
-            let agrees = if let Some((&(_, form), amount)) = time {
-                at += 1;
-                options.time.replace((form, amount)).is_none_or(|(earlier, _)| earlier == form)
-            } else if words.is(at, if is_set { "keepttl" } else { "persist" }) {
-                options.other_lifetime = true;
-                true
-            } else if words.is(at, "nx") || words.is(at, "xx") {
-                let must_exist = words.is(at, "xx");
-                is_set && options.must_exist.replace(must_exist).is_none_or(|earlier| earlier == must_exist)
-            } else {
-                options.get = true;
-                is_set && words.is(at, "get")
-            };
-            if !agrees || (options.other_lifetime && options.time.is_some()) {
-                return Err(CommandError::SYNTAX);
-            }
-            at += 1;
-        }
-        Ok(options)
-    }
-
-    #[inline]
-    fn deadline(&self, clock: Clock, command: &str) -> Result<Option<Deadline>, CommandError> {
-        let Some((form, amount)) = self.time else { return Ok(None) };
-        let amount = parse_int(amount).ok_or(CommandError::NOT_INTEGER)?;
-        let deadline = form.deadline(amount, clock).filter(|_| amount > 0);
-        deadline.map(Some).ok_or_else(|| CommandError::invalid_expire_time(command))
-    }
-}
-
-/// `SET key value [NX | XX] [GET] [EX s | PX ms | EXAT s | PXAT ms | KEEPTTL]`
 #[inline]
-pub fn set(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    set_with(db, call, reply, "set", &call[2], Options::parse(call.from(3), true)?)
+pub fn run(command: SetCommand, db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    use Operation::{Difference, Intersection, Union};
+    use SetCommand as C;
+    let members = call.from(2).iter();
+    match command {
+        C::SCard => reply.count(db.view::<Set>(call.key(0))?.len()),
+        C::SIsMember => reply.int(db.view::<Set>(call.key(0))?.contains(&call[2]).into()),
+        C::SMIsMember => {
+            let set = db.view::<Set>(call.key(0))?;
+            reply.array(members.len());
+            members.for_each(|member| reply.int(set.contains(member).into()));
+        }
+        C::SMembers => listing::all_members::<Set>(db, call.key(0), reply, Reply::set, listing::name)?,
+        C::SRandMember => listing::random::<Set>(db, call, reply, None)?,
+        C::SScan => scan::members::<Set>(db, call, reply)?,
+        C::SAdd => {
+            let add = |set: &mut Edit<'_, Set>| members.filter(|member| set.insert(member)).count();
+            reply.count(db.entry(call.key(0)).edit("sadd", call.args, add)?);
+        }
+        C::SRem => {
+            let remove = |set: &mut Edit<'_, Set>| members.filter(|member| set.remove(member)).count();
+            reply.count(db.entry(call.key(0)).edit("srem", call.args, remove)?);
+        }
+        C::SPop => pop(db, call, reply)?,
+        C::SMove => reply.int(move_member(db, call)?.into()),
+        C::SInter => combine(db, call, reply, Intersection, None)?,
+        C::SUnion => combine(db, call, reply, Union, None)?,
+        C::SDiff => combine(db, call, reply, Difference, None)?,
+        C::SInterStore => combine(db, call, reply, Intersection, Some("sinterstore"))?,
+        C::SUnionStore => combine(db, call, reply, Union, Some("sunionstore"))?,
+        C::SDiffStore => combine(db, call, reply, Difference, Some("sdiffstore"))?,
+        C::SInterCard => {
+            let count = words::int_in(&call[1], 1.., "ERR numkeys should be greater than 0")? as usize;
+            if count > call.len() - 2 {
+                return Err(CommandError::new("ERR Number of keys can't be greater than number of args"));
+            }
+            let limit = words::limit(call.from(2 + count))?;
+            reply.count(intersection(views(db, call.keys())?).take(limit).count());
+        }
+    }
+    Ok(())
 }
 
-/// `SETEX key amount value`
-pub fn set_expiring(
+/// `SPOP key [count]`
+fn pop(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    if call.len() > 3 {
+        return Err(CommandError::SYNTAX);
+    }
+    let (count, random) = (call.get(2).map(words::count).transpose()?, db.random());
+    let mut entry = db.entry(call.key(0));
+    let (set, wanted) = (entry.view::<Set>()?, count.unwrap_or(1));
+    let picked: OwnedArgs = if wanted < set.len() {
+        set.sample(wanted, 0, random).into_iter().map(|(member, _)| member).collect()
+    } else {
+        set.iter().collect()
+    };
+    let picked = picked.args();
+    match count {
+        Some(_) => reply.set(picked.len()),
+        None if picked.is_empty() => reply.null(),
+        None => {}
+    }
+    entry.edit("spop", Words(&[b"srem", &call[1]], picked), |set: &mut Edit<'_, Set>| {
+        picked.iter().filter(|member| set.remove(member)).for_each(|member| reply.bulk(member));
+    })
+}
+
+fn move_member(db: &mut Db<'_>, call: &Call<'_>) -> Result<bool, CommandError> {
+    let (from, to, member) = (call.key(0), call.key(1), &call[3]);
+    if !db.entry(from).exists() {
+        return Ok(false);
+    }
+    db.entry(to).view::<Set>()?;
+    let is_there = db.entry(from).view::<Set>()?.contains(member);
+    if is_there && from.bytes != to.bytes {
+        db.entry(from)
+            .edit("srem", &[b"srem", from.bytes, member], |set: &mut Edit<'_, Set>| set.remove(member))?;
+        db.entry(to)
+            .edit("sadd", &[b"sadd", to.bytes, member], |set: &mut Edit<'_, Set>| set.insert(member))?;
+    }
+    Ok(is_there)
+}
+
+fn views<'a, 'k>(
+    db: &'a mut Db<'_>,
+    keys: impl Iterator<Item = Key<'k>> + Clone,
+) -> Result<Vec<View<'a, Set>>, CommandError> {
+    db.read_all(keys)
+        .into_iter()
+        .map(|item| item.map_or(Ok(View::EMPTY), |item| item.value().view()))
+        .collect()
+}
+
+fn intersection<'a>(mut sets: Vec<View<'a, Set>>) -> impl Iterator<Item = &'a [u8]> {
+    sets.sort_by_cached_key(|set| set.len());
+    sets[0].iter().filter(move |member| sets[1..].iter().all(|set| set.contains(member)))
+}
+
+/// With an event, it stores the result at the first key.
+fn combine(
     db: &mut Db<'_>,
     call: &Call<'_>,
     reply: &mut Reply,
-    name: &str,
-    form: TimeForm,
+    operation: Operation,
+    event: Option<&str>,
 ) -> Outcome {
-    set_with(db, call, reply, name, &call[3], Options { time: Some((form, &call[2])), ..Options::default() })
-}
-
-pub fn get_and_set(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    set_with(db, call, reply, "getset", &call[2], Options { get: true, ..Options::default() })
-}
-
-fn set_with(
-    db: &mut Db<'_>,
-    call: &Call<'_>,
-    reply: &mut Reply,
-    name: &str,
-    value: &[u8],
-    options: Options<'_>,
-) -> Outcome {
-    let deadline = options.deadline(db.clock(), name)?;
-    let deletes = deadline.is_some_and(|deadline| deadline <= db.clock().shard_ms);
-    if deletes || options.must_exist == Some(false) {
-        db.confirm();
+    let (mut result, from) = (Builder::<Set>::new(db), reply.out.len());
+    let sets = views(db, call.keys().skip(event.is_some().into()))?;
+    result.edit(|result| match operation {
+        Operation::Intersection => intersection(sets).for_each(|member| _ = result.insert(member)),
+        Operation::Union => {
+            sets.iter().flat_map(|set| set.iter()).for_each(|member| _ = result.insert(member))
+        }
+        Operation::Difference => {
+            let only_first =
+                sets[0].iter().filter(|member| !sets[1..].iter().any(|set| set.contains(member)));
+            only_first.for_each(|member| _ = result.insert(member));
+        }
+    });
+    if let Some(event) = event {
+        reply.count(result.view().len());
+        keyspace::store(db, call.key(0), event, result);
+        return Ok(());
     }
-    let mut entry = db.entry(call.key(0));
-    let allowed = options.must_exist.is_none_or(|must_exist| must_exist == entry.exists());
-    match (options.get, allowed) {
-        (true, _) => Str::reply(entry.count_read().string()?, reply),
-        (false, true) => reply.ok(),
-        (false, false) => reply.null(),
-    }
-    if allowed && deletes {
-        entry.delete();
-    } else if allowed {
-        entry.put(NewValue::String(value), if options.other_lifetime { entry.deadline() } else { deadline });
-    }
-    Ok(())
-}
-
-/// `GETEX key [EX s | PX ms | EXAT s | PXAT ms | PERSIST]`
-pub fn get_and_expire(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    let (options, clock) = (Options::parse(call.from(2), false)?, db.clock());
-    let changes_lifetime = call.len() > 2;
-    if changes_lifetime {
-        db.confirm();
-    }
-    let mut entry = db.entry(call.key(0));
-    let string = entry.count_read().string()?;
-    let deadline = if string.is_some() { options.deadline(clock, "getex")? } else { None };
-    Str::reply(string, reply);
-    if changes_lifetime {
-        super::expire::set_or_delete(&mut entry, deadline, clock);
-    }
-    Ok(())
-}
-
-/// `MSET key value [key value ...]`
-pub fn set_all(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    check_pairs(call, "mset")?;
-    put_pairs(db, call);
-    reply.ok();
-    Ok(())
-}
-
-pub fn set_all_if_none_exists(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    check_pairs(call, "msetnx")?;
-    let none_exists = call.keys().all(|key| !db.entry(key).exists());
-    if none_exists {
-        put_pairs(db, call);
-    }
-    reply.int(none_exists.into());
-    Ok(())
-}
-
-fn check_pairs(call: &Call<'_>, name: &str) -> Outcome {
-    if call.len().is_multiple_of(2) { Err(CommandError::arity(name)) } else { Ok(()) }
-}
-
-fn put_pairs(db: &mut Db<'_>, call: &Call<'_>) {
-    for (index, key) in call.keys().enumerate() {
-        db.entry(key).put(NewValue::String(&call[2 * index + 2]), None);
-    }
+    reply.set(result.view().len());
+    let steps = listing::members(result.view(), 0, reply, listing::name);
+    db.finish(steps, from, reply)
 }

@@ -6,8 +6,8 @@ use seawall_wire::resp::{MAX_BULK_BYTES, Reply};
 use super::Outcome;
 use crate::db::{Call, Db};
 use crate::entry::Entry;
-use crate::rope::Rope;
-use crate::value::{NewValue, Object, Str};
+use crate::events::Class;
+use crate::value::Str;
 
 /// The string at the request's `index`th key.
 #[inline]
@@ -49,14 +49,14 @@ pub fn get_range(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome
 pub fn get_and_delete(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     let mut entry = db.entry(call.key(0));
     Str::reply(entry.count_read().string()?, reply);
-    entry.delete();
+    entry.delete_and_announce();
     Ok(())
 }
 
 pub fn append(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     let mut entry = db.entry(call.key(0));
     let end = entry.string()?.map_or(0, Str::len);
-    reply.count(write_at(&mut entry, call, end as u64, &call[2])?);
+    reply.count(write_at(&mut entry, "append", end as u64, &call[2])?);
     Ok(())
 }
 
@@ -65,37 +65,21 @@ pub fn set_range(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome
     let offset = u64::try_from(call.int(2)?).map_err(|_| CommandError::new("ERR offset is out of range"))?;
     let mut entry = db.entry(call.key(0));
     let len = entry.string()?.map_or(0, Str::len);
-    reply.count(if call[3].is_empty() { len } else { write_at(&mut entry, call, offset, &call[3])? });
+    reply.count(if call[3].is_empty() { len } else { write_at(&mut entry, "setrange", offset, &call[3])? });
     Ok(())
 }
 
 /// Returns the string's new length.
 fn write_at(
     entry: &mut Entry<'_, '_>,
-    call: &Call<'_>,
+    event: &str,
     offset: u64,
     bytes: &[u8],
 ) -> Result<usize, CommandError> {
     if offset + bytes.len() as u64 > MAX_BULK_BYTES as u64 {
         return Err(CommandError::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
     }
-    let (offset, end, deadline) = (offset as usize, offset as usize + bytes.len(), entry.deadline());
-    let old = entry.string()?.unwrap_or(Str::EMPTY);
-    let len = old.len().max(end);
-    match old {
-        Str::Large(_) => _ = entry.patch(call.args, |Object::String(rope)| rope.write(offset, bytes)),
-        Str::Small(old) if entry.fits_inline(len) => {
-            let mut new = Vec::with_capacity(len);
-            new.extend_from_slice(old);
-            new.resize(len, 0);
-            new[offset..end].copy_from_slice(bytes);
-            entry.put(NewValue::String(&new), deadline);
-        }
-        Str::Small(old) => {
-            let mut rope = Rope::new(old);
-            rope.write(offset, bytes);
-            entry.put(NewValue::Object(Object::String(rope)), deadline);
-        }
-    }
+    let len = entry.write_at(offset as usize, bytes);
+    entry.announce(Class::STRING, event);
     Ok(len)
 }

@@ -1,114 +1,222 @@
 //! Applies a frame's effects on a replica.
 
-use seawall_wire::command::{self, Command};
-use seawall_wire::resp::Reply;
-use seawall_wire::slot::{SLOT_COUNT, Slot};
+use std::collections::BTreeMap;
 
-use super::effect::{Kind, Malformed, Received};
+use seawall_wire::command::{self, Command};
+use seawall_wire::resp::{OwnedArgs, Reply};
+use seawall_wire::slot::Slot;
+
+use super::effect::{Head, Kind, Malformed, Origin, Received};
+use crate::clock::Deadline;
+use crate::collections::Pack;
 use crate::commands;
 use crate::db::{Call, Db};
 use crate::key::{Key, KeyRef};
+use crate::memory::NewItem;
+use crate::space::{STORE_SLOTS, Space};
 use crate::store::Store;
-use crate::value::NewValue;
+use crate::usage::Usage;
+use crate::value::{NewValue, Object, Type};
 
-/// How many effects are prefetched together, and how many such windows make a step.
+/// How many effects are prefetched together.
 const WINDOW: usize = 32;
-const WINDOWS_PER_STEP: usize = 32;
-const STEP_BYTES: usize = 1 << 20;
+/// Work is counted in bytes copied. Other things count as what they cost in time.
+const STEP_WORK: usize = 1 << 20;
+const EFFECT_WORK: usize = 1 << 10;
+const WORK_PER_PACKED_BYTE: usize = 16;
 
-/// One worker's share of one frame. Each worker reads the whole frame and applies the effects of
-/// its own slots, so they need not wait for each other.
-pub struct Applier<'f> {
+/// One worker's part in applying the log. Each worker reads every frame whole and applies the
+/// effects of its own slots, so they need not wait for each other.
+pub struct Applier {
+    worker: usize,
+    workers: usize,
+    /// The values whose last piece has not come yet, which in a copy stream may take many frames.
+    staged: BTreeMap<(Slot, Vec<u8>), Staged>,
+    words: OwnedArgs,
+    reply: Reply,
+}
+
+struct Staged {
+    object: Object,
+    deadline: Option<Deadline>,
+    usage: Usage,
+    /// What has happened to the value since it was frozen.
+    patches: Vec<Vec<u8>>,
+}
+
+/// What is left of a frame.
+pub struct Frame<'f> {
     runs: Vec<&'f [u8]>,
     /// The run that the last effect came from.
     current: usize,
-    worker: usize,
-    workers: usize,
 }
 
-impl<'f> Applier<'f> {
-    pub fn new(runs: impl IntoIterator<Item = &'f [u8]>, worker: usize, workers: usize) -> Self {
-        Self { runs: runs.into_iter().collect(), current: 0, worker, workers }
+impl<'f> Frame<'f> {
+    pub fn new(runs: impl IntoIterator<Item = &'f [u8]>) -> Self {
+        Self { runs: runs.into_iter().collect(), current: 0 }
     }
 
-    /// The slots that a worker applies.
-    pub fn slots(worker: usize, workers: usize) -> impl Iterator<Item = Slot> {
-        (0..SLOT_COUNT as Slot).skip(worker).step_by(workers)
+    /// The next effect in stamp order. With `is_enough`, only if that belongs to the last one's record.
+    #[inline]
+    fn next(&mut self, is_enough: bool) -> Result<Option<Received<'f>>, Malformed> {
+        let next = |run: &&[u8]| Received::peek(run);
+        if !self.runs.get(self.current).and_then(next).is_some_and(|origin| origin.joined) {
+            let unfinished = self.runs.iter().enumerate().filter(|(_, run)| !run.is_empty());
+            match unfinished.min_by_key(|(_, run)| next(run).map(|origin| origin.stamp)) {
+                Some((earliest, _)) if !is_enough => self.current = earliest,
+                _ => return Ok(None),
+            }
+        }
+        Received::take(&mut self.runs[self.current]).map(Some)
+    }
+}
+
+impl Applier {
+    pub fn new(worker: usize, workers: usize) -> Self {
+        Self {
+            worker,
+            workers,
+            staged: BTreeMap::new(),
+            words: OwnedArgs::default(),
+            reply: Reply::default(),
+        }
+    }
+
+    /// Empties this worker's slots.
+    pub fn drop_everything(&mut self, store: &Store) {
+        std::mem::take(&mut self.staged).into_values().for_each(|staged| store.litter.discard(staged.object));
+        store.open(self.worker).drop_slots((0..STORE_SLOTS as Slot).skip(self.worker).step_by(self.workers));
     }
 
     /// Applies a bounded number of effects. Returns false when the frame is done.
-    pub fn step(&mut self, store: &Store) -> Result<bool, Malformed> {
+    pub fn step(&mut self, frame: &mut Frame<'_>, store: &Store) -> Result<bool, Malformed> {
         // Its clock stands at zero, so no key counts as expired.
         let mut db = store.open(self.worker);
-        let (mut effects, mut keys) = (Vec::with_capacity(WINDOW), Vec::with_capacity(WINDOW));
-        let mut applied_bytes = 0;
-        for _ in 0..WINDOWS_PER_STEP {
-            self.read_window(&mut effects)?;
-            if effects.is_empty() {
-                return Ok(false);
+        let (mut effects, mut keys, mut work) = (Vec::with_capacity(WINDOW), Vec::with_capacity(WINDOW), 0);
+        while work < STEP_WORK {
+            while let Some(effect) = frame.next(effects.len() >= WINDOW || work >= STEP_WORK)? {
+                let Head { origin: Origin { slot, .. }, kind, value_type, .. } = effect.head;
+                if self.workers == 1 || usize::from(slot) % self.workers == self.worker {
+                    let is_copied = kind == Kind::Put || (kind == Kind::Open && value_type == Type::String);
+                    work +=
+                        EFFECT_WORK + effect.body.len() * if is_copied { 1 } else { WORK_PER_PACKED_BYTE };
+                    keys.push(store.announce(Space::of(slot), slot, store.hasher.hash(effect.key), 1));
+                    effects.push(effect);
+                }
             }
-            keys.clear();
-            keys.extend(
-                effects
-                    .iter()
-                    .map(|effect| store.announce(effect.origin.slot, store.hasher.hash(effect.key), 1)),
-            );
-            store.prefetch(&keys, effects[0].body.len(), true);
-            for (effect, key) in effects.iter().zip(&keys) {
-                apply(&mut db, effect, *key)?;
-                applied_bytes += effect.body.len();
+            let Some(first) = effects.first() else { return Ok(false) };
+            store.prefetch(&keys, first.body.len(), true);
+            for (effect, key) in effects.drain(..).zip(keys.drain(..)) {
+                self.apply(&mut db, &effect, key)?;
             }
             db.unlock();
-            if applied_bytes > STEP_BYTES {
-                break;
-            }
         }
         Ok(true)
     }
 
-    /// The next effects of this worker in stamp order, ending with a whole record.
-    fn read_window(&mut self, effects: &mut Vec<Received<'f>>) -> Result<(), Malformed> {
-        effects.clear();
-        loop {
-            let next = |run: &&[u8]| Received::peek(run);
-            if !self.runs.get(self.current).and_then(next).is_some_and(|origin| origin.joined) {
-                let unfinished = self.runs.iter().enumerate().filter(|(_, run)| !run.is_empty());
-                match unfinished.min_by_key(|(_, run)| next(run).map(|origin| origin.stamp)) {
-                    Some((earliest, _)) if effects.len() < WINDOW => self.current = earliest,
-                    _ => return Ok(()),
-                }
-            }
-            let effect = Received::take(&mut self.runs[self.current])?;
-            if self.workers == 1 || usize::from(effect.origin.slot) % self.workers == self.worker {
-                effects.push(effect);
-            }
-        }
-    }
-}
-
-/// Leaves the slot locked, for an effect that is joined to this one.
-fn apply(db: &mut Db<'_>, effect: &Received<'_>, located: KeyRef) -> Result<(), Malformed> {
-    let key = Key { bytes: effect.key, hash: located.hash, slot: located.slot };
-    if !(effect.origin.joined && db.holds(key.slot)) {
-        db.unlock();
-        db.lock([key.slot]);
-    }
-    match effect.kind {
-        Kind::PutString => db.entry(key).put(NewValue::String(effect.body), effect.deadline),
-        Kind::Deadline => db.entry(key).set_deadline(effect.deadline),
-        Kind::Delete => _ = db.entry(key).delete(),
-        Kind::DropSlot => {
+    /// Leaves the slot locked, for an effect that is joined to this one.
+    #[inline]
+    fn apply(&mut self, db: &mut Db<'_>, effect: &Received<'_>, located: KeyRef) -> Result<(), Malformed> {
+        let Received { head, body, .. } = *effect;
+        let key = Key { bytes: effect.key, hash: located.hash, slot: located.slot };
+        if !(head.origin.joined && db.holds(key.slot)) {
             db.unlock();
-            db.drop_slots([key.slot]);
+            db.lock([key.slot]);
         }
-        Kind::Patch if db.entry(key).exists() => {
-            let words = effect.words()?;
-            let spec = command::resolve(words.args()).map_err(|_| Malformed)?;
-            let Command::Data(command) = spec.command else { return Err(Malformed) };
-            let call = Call { args: words.args(), keys: &[located] };
-            commands::run(command, db, &call, &mut Reply::default()).map_err(|_| Malformed)?;
+        if !self.staged.is_empty() && self.apply_to_staged(db, effect, located)? {
+            return Ok(());
         }
-        Kind::Patch => {}
+        match head.kind {
+            Kind::Put if head.value_type == Type::String => {
+                db.entry(key).put_used(NewValue::String(body), head.deadline, head.usage);
+            }
+            Kind::Put
+                if Type::PACKED.contains(&head.value_type) && NewItem::fits_packed(key.bytes, body.len()) =>
+            {
+                db.entry(key).put_used(NewValue::Packed(head.value_type, body), head.deadline, head.usage);
+            }
+            Kind::Put => return Err(Malformed),
+            Kind::Open => {
+                let hasher = db.context.store.hasher.derive(db.random().u64(..));
+                let object = Object::unpacked(head.value_type, Pack::default(), hasher);
+                let staged =
+                    Staged { object, deadline: head.deadline, usage: head.usage, patches: Vec::new() };
+                self.absorb(db, staged, effect, located)?;
+            }
+            Kind::Clone => {
+                let (source, mut bytes) = (Key { bytes: body, hash: db.key(body).hash, ..key }, Vec::new());
+                let found = db
+                    .entry(source)
+                    .into_item()
+                    .map(|item| (item.value().detach(&mut bytes), item.deadline()));
+                found.into_iter().for_each(|(value, deadline)| db.entry(key).put(value, deadline));
+            }
+            Kind::Deadline => db.entry(key).set_deadline(head.deadline),
+            Kind::Delete => _ = db.entry(key).delete(),
+            Kind::DropSlot => {
+                db.unlock();
+                db.drop_slots([key.slot]);
+            }
+            Kind::Patch if db.entry(key).exists() => self.patch(db, body, located)?,
+            Kind::Patch | Kind::Piece => {}
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Returns whether that is all there is to the effect.
+    #[cold]
+    fn apply_to_staged(
+        &mut self,
+        db: &mut Db<'_>,
+        effect: &Received<'_>,
+        key: KeyRef,
+    ) -> Result<bool, Malformed> {
+        let (litter, name) = (&db.context.store.litter, (key.slot, effect.key.to_vec()));
+        if effect.head.kind == Kind::DropSlot {
+            let of_slot =
+                self.staged.extract_if((key.slot, Vec::new())..(key.slot + 1, Vec::new()), |_, _| true);
+            of_slot.for_each(|(_, staged)| litter.discard(staged.object));
+        }
+        let Some(mut staged) = self.staged.remove(&name) else { return Ok(false) };
+        match effect.head.kind {
+            Kind::Piece => return self.absorb(db, staged, effect, key).map(|()| true),
+            Kind::Patch => staged.patches.push(effect.body.to_vec()),
+            Kind::Deadline => staged.deadline = effect.head.deadline,
+            _ => {
+                litter.discard(staged.object);
+                return Ok(false);
+            }
+        }
+        self.staged.insert(name, staged);
+        Ok(true)
+    }
+
+    fn absorb(
+        &mut self,
+        db: &mut Db<'_>,
+        mut staged: Staged,
+        piece: &Received<'_>,
+        located: KeyRef,
+    ) -> Result<(), Malformed> {
+        staged.object.absorb(piece.body)?;
+        if !piece.head.is_last {
+            self.staged.insert((located.slot, piece.key.to_vec()), staged);
+            return Ok(());
+        }
+        let key = Key { bytes: piece.key, hash: located.hash, slot: located.slot };
+        db.entry(key).put_used(NewValue::Object(staged.object), staged.deadline, staged.usage);
+        staged.patches.iter().try_for_each(|words| self.patch(db, words, located))
+    }
+
+    fn patch(&mut self, db: &mut Db<'_>, words: &[u8], mut key: KeyRef) -> Result<(), Malformed> {
+        self.words.clear();
+        Pack(words).for_each(|word| self.words.push(word));
+        let args = self.words.args();
+        let spec = (!args.is_empty()).then(|| command::resolve(args).ok()).flatten().ok_or(Malformed)?;
+        let Command::Data(command) = spec.command else { return Err(Malformed) };
+        spec.for_each_key(args, |word| key.word = word as u32);
+        self.reply.out.truncate(0);
+        let call = Call { args, keys: &[key], space: Space::of(key.slot) };
+        commands::run(command, db, &call, &mut self.reply).map_err(|_| Malformed)
+    }
 }

@@ -1,10 +1,17 @@
 //! The cursor of a copy stream.
 
-use seawall_wire::output::Output;
+use std::sync::Arc;
 
-use super::effect::{Effect, Origin};
+use bytes::Bytes;
+use seawall_wire::output::Output;
+use seawall_wire::slot::Slot;
+
+use super::effect::{Effect, Head, Kind, Origin};
 use super::lanes::{Run, next_stamp};
+use crate::slot::SlotData;
+use crate::space::STORE_SLOTS;
 use crate::store::{Cursor, Store};
+use crate::value::{Object, Value};
 
 const STEP_BYTES: usize = 256 << 10;
 /// Whole segments are copied at once while their items are about this small.
@@ -12,37 +19,77 @@ const SEGMENT_ITEMS: usize = 1_000;
 
 /// Walks every key once. A receiver that starts empty, and gets every frame from the one that was
 /// open at the start with these runs added, is an exact copy at the frame of the last run.
-#[derive(Debug)]
+///
+/// A value outside its cell is frozen under its slot's lock, and then sent in pieces without it.
 pub struct Copier {
     cursor: Option<Cursor>,
     stamp: u64,
+    frozen: Vec<Frozen>,
+    _counted: Arc<()>,
 }
 
-impl Default for Copier {
-    fn default() -> Self {
-        Self { cursor: Some(Cursor::default()), stamp: 0 }
-    }
+struct Frozen {
+    slot: Slot,
+    key: Vec<u8>,
+    object: Object,
+    next_piece: u64,
 }
 
 impl Copier {
+    pub fn new(store: &Store) -> Self {
+        Self {
+            cursor: Some(Cursor::default()),
+            stamp: 0,
+            frozen: Vec::new(),
+            _counted: store.copiers.clone(),
+        }
+    }
+
     pub fn is_done(&self) -> bool {
-        self.cursor.is_none()
+        self.cursor.is_none() && self.frozen.is_empty()
     }
 
     /// The next keys, as a run of the open frame. Call it from the thread that cuts.
     pub fn step(&mut self, store: &Store) -> Run {
         let mut out = Output::default();
         let wanted = SEGMENT_ITEMS.min(2 * STEP_BYTES / store.typical_item_bytes().max(1));
-        while let Some(cursor) = self.cursor.filter(|_| out.len() < STEP_BYTES) {
-            self.cursor = store.walk(cursor, wanted, |item, slot_stamp| {
-                let origin = Origin {
-                    stamp: next_stamp(&mut self.stamp, slot_stamp),
-                    slot: cursor.slot,
-                    joined: false,
-                };
-                Effect::Put(item.value(), item.deadline()).encode(origin, item.key(), &mut out);
-            });
+        while out.len() < STEP_BYTES {
+            match (self.frozen.pop(), self.cursor) {
+                (Some(frozen), _) => self.send_piece(frozen, store, &mut out),
+                (None, Some(cursor)) => self.send_items(cursor, wanted, store, &mut out),
+                (None, None) => break,
+            }
         }
         out.take_pieces()
+    }
+
+    fn send_items(&mut self, cursor: Cursor, wanted: usize, store: &Store, out: &mut Output) {
+        let (slot, SlotData { items, stamp, .. }) = (cursor.slot, &mut *store.lock(cursor.slot));
+        let next = items.scan(cursor.position, wanted, &store.hasher, |item| {
+            let origin = Origin { stamp: next_stamp(&mut self.stamp, stamp), slot, joined: false };
+            let Value::Object(object) = item.value() else {
+                return Effect::Put(item).encode(|_| origin, item.key(), out);
+            };
+            Head::of_item(origin, Kind::Open, item).encode_piece(item.key(), &Bytes::new(), false, out);
+            self.frozen.push(Frozen {
+                slot,
+                key: item.key().to_vec(),
+                object: object.clone(),
+                next_piece: 0,
+            });
+        });
+        self.cursor = cursor.after(next, STORE_SLOTS as Slot);
+    }
+
+    fn send_piece(&mut self, frozen: Frozen, store: &Store, out: &mut Output) {
+        let (piece, next) = frozen.object.piece(frozen.next_piece);
+        // The slot's stamp keeps this out from between the pieces of a newer value for the key.
+        let stamp = next_stamp(&mut self.stamp, &mut store.lock(frozen.slot).stamp);
+        let head = Head::new(Origin { stamp, slot: frozen.slot, joined: false }, Kind::Piece);
+        head.encode_piece(&frozen.key, &piece, next.is_none(), out);
+        match next {
+            Some(next_piece) => self.frozen.push(Frozen { next_piece, ..frozen }),
+            None => store.litter.discard(frozen.object),
+        }
     }
 }

@@ -10,23 +10,28 @@ use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
 use super::effect::{Effect, Origin};
-use crate::tally::{SharedTally, Tally};
+use crate::tally::LaneTally;
 
 /// One lane's effects in one frame, in stamp order. Large values are shared with the store.
 pub type Run = Vec<Bytes>;
 
-#[derive(Default)]
 #[repr(align(128))]
 struct Lane {
     buffers: Mutex<Buffers>,
-    tally: SharedTally,
+    tally: LaneTally,
 }
 
-#[derive(Default)]
 struct Buffers {
     /// By the parity of the frame: while one is being cut, the next is already open.
     runs: [Output; 2],
     stamp: u64,
+    tools: Tools,
+}
+
+/// What a lane keeps from one batch to the next for its holder.
+pub struct Tools {
+    pub scratch: Vec<u8>,
+    pub random: fastrand::Rng,
 }
 
 #[repr(align(128))]
@@ -37,8 +42,14 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    pub(crate) fn new(count: usize) -> Self {
-        let lanes = (0..count).map(|_| Lane::default()).collect();
+    pub(crate) fn new(count: usize, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let lane = |_| {
+            let tools = Tools { scratch: Vec::new(), random: random.fork() };
+            let buffers = Buffers { runs: Default::default(), stamp: 0, tools };
+            Lane { buffers: buffers.into(), tally: LaneTally::default() }
+        };
+        let lanes = (0..count).map(lane).collect();
         Self { lanes, open_frame: AtomicU64::new(1), logging: AtomicBool::new(false) }
     }
 
@@ -69,10 +80,17 @@ impl Lanes {
         self.lanes.iter().for_each(|lane| drop(lane.buffers.lock()));
     }
 
-    pub(crate) fn totals(&self) -> Tally {
-        let mut sum = Tally::default();
-        self.lanes.iter().for_each(|lane| lane.tally.add_to(&mut sum));
-        sum
+    pub(crate) fn tallies(&self) -> impl Iterator<Item = &LaneTally> {
+        self.lanes.iter().map(|lane| &lane.tally)
+    }
+
+    /// Takes all lanes, in order.
+    #[inline]
+    pub(crate) fn exclusive_journal(&self, lane: usize) -> Journal<'_> {
+        let mut others: Vec<_> = self.lanes[..lane].iter().map(|lane| lane.buffers.lock()).collect();
+        let journal = self.journal(lane);
+        others.extend(self.lanes[lane + 1..].iter().map(|lane| lane.buffers.lock()));
+        Journal { others: Some(others), ..journal }
     }
 
     #[inline]
@@ -82,6 +100,7 @@ impl Lanes {
         Journal {
             lanes: self,
             buffers,
+            others: None,
             tally,
             logging: false,
             parity: 0,
@@ -95,14 +114,15 @@ impl Lanes {
 pub struct Journal<'s> {
     lanes: &'s Lanes,
     buffers: MutexGuard<'s, Buffers>,
-    tally: &'s SharedTally,
+    others: Option<Vec<MutexGuard<'s, Buffers>>>,
+    tally: &'s LaneTally,
     logging: bool,
     parity: usize,
     last_slot: Option<Slot>,
     started_a_run: bool,
 }
 
-impl Journal<'_> {
+impl<'s> Journal<'s> {
     #[inline]
     pub fn begin_batch(&mut self, is_primary: bool, now: Mono) {
         self.logging = is_primary && self.lanes.logging.load(Relaxed);
@@ -122,11 +142,13 @@ impl Journal<'_> {
         if !self.logging {
             return;
         }
-        let Buffers { runs, stamp } = &mut *self.buffers;
+        let Buffers { runs, stamp, .. } = &mut *self.buffers;
         let joined = self.last_slot.replace(slot) == Some(slot);
         let run = &mut runs[self.parity];
         self.started_a_run |= run.is_empty();
-        effect.encode(Origin { stamp: next_stamp(stamp, slot_stamp), slot, joined }, key, run);
+        let origin =
+            |may_join| Origin { stamp: next_stamp(stamp, slot_stamp), slot, joined: joined && may_join };
+        effect.encode(origin, key, run);
     }
 
     #[inline]
@@ -140,8 +162,18 @@ impl Journal<'_> {
     }
 
     #[inline]
-    pub fn tally(&self) -> &SharedTally {
+    pub fn tally(&self) -> &'s LaneTally {
         self.tally
+    }
+
+    #[inline]
+    pub fn tools(&mut self) -> &mut Tools {
+        &mut self.buffers.tools
+    }
+
+    #[inline]
+    pub fn is_exclusive(&self) -> bool {
+        self.others.is_some()
     }
 }
 

@@ -15,9 +15,9 @@ mod copy;
 mod effect;
 mod lanes;
 
-pub use apply::Applier;
+pub use apply::{Applier, Frame};
 pub use copy::Copier;
-pub(crate) use effect::Effect;
 pub use effect::Malformed;
+pub(crate) use effect::{Effect, Words};
 pub(crate) use lanes::Journal;
 pub use lanes::{Lanes, Run};

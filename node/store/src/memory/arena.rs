@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::pages::{PAGE_BYTES, Page, Pool};
 
-pub const MAX_CELL_BYTES: usize = 2048;
+pub const MAX_CELL_BYTES: usize = 8192;
 
 const UNIT: usize = 4;
 const UNITS_PER_PAGE: usize = PAGE_BYTES / UNIT;
@@ -21,13 +21,15 @@ const CROWDED_PAGES: usize = MAX_PAGES / 4 * 3;
 const PAGES_PER_LEAF: usize = 1024;
 const NO_CELL: u16 = u16::MAX;
 
-/// The size of the cell that holds `bytes`. Rounding wastes at most 3 bytes or 6%.
+/// The size of the cell that holds `bytes`. Up to 2 KiB, rounding wastes at most 3 bytes or 6%.
+/// Larger cells share their page evenly.
 #[inline]
 pub fn cell_size(bytes: usize) -> usize {
     let step = match bytes {
         ..=128 => UNIT,
         129..=512 => 8,
-        _ => 32,
+        513..=2048 => 32,
+        _ => return (PAGE_BYTES / (PAGE_BYTES / bytes.next_multiple_of(UNIT))) & !(UNIT - 1),
     };
     (bytes + step - 1) & !(step - 1)
 }

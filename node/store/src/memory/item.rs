@@ -2,30 +2,36 @@
 //!
 //! ```text
 //! | header: 4 | deadline: 0 or 8 | key | value |
-//! header, from the lowest bit: key length 12, value length 12, has deadline 1, is boxed 1, spare 6
+//! header, from the lowest bit: key length 8, value length 13, is packed 1, is boxed 1, has deadline 1, usage 8
 //! ```
 //!
-//! A boxed item's value is the pointer of a `Box<Boxed>` that the item owns. An item is boxed when
-//! it would not fit in a cell; a key that is too long moves into the box as well.
+//! A packed collection is shorter than a string may be, and has its type in the top two bits of its
+//! length. A boxed item's value is the pointer of a `Box<Boxed>` that the item owns. An item is
+//! boxed when it would not fit in a cell; a key that is too long moves into the box as well.
 
 use std::slice;
 
 use super::arena::{MAX_CELL_BYTES, cell_size};
 use crate::clock::Deadline;
-use crate::value::{NewValue, Object, Value};
+use crate::usage::Usage;
+use crate::value::{NewValue, Object, Type, Value};
 
 const HEADER_BYTES: usize = 4;
 const DEADLINE_BYTES: usize = 8;
-const MAX_INLINE_KEY_BYTES: usize = 1024;
+const MAX_INLINE_KEY_BYTES: usize = 0xff;
+pub const MAX_PACK_BYTES: usize = 0x7ff;
 /// What a key costs in its table, on average.
-const TABLE_ENTRY_BYTES: usize = 7;
+const TABLE_ENTRY_BYTES: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Header(u32);
 
 impl Header {
-    const HAS_DEADLINE: u32 = 1 << 24;
-    const IS_BOXED: u32 = 1 << 25;
+    const PACKED_TYPE_SHIFT: u32 = 19;
+    const IS_PACKED: u32 = 1 << 21;
+    const IS_BOXED: u32 = 1 << 22;
+    const HAS_DEADLINE: u32 = 1 << 23;
+    const USAGE_SHIFT: u32 = 24;
 
     #[inline]
     fn key_start(self) -> usize {
@@ -34,12 +40,13 @@ impl Header {
 
     #[inline]
     fn value_start(self) -> usize {
-        self.key_start() + (self.0 & 0xfff) as usize
+        self.key_start() + (self.0 & 0xff) as usize
     }
 
     #[inline]
     fn len(self) -> usize {
-        self.value_start() + (self.0 >> 12 & 0xfff) as usize
+        let mask = if self.0 & Self::IS_PACKED != 0 { MAX_PACK_BYTES } else { MAX_CELL_BYTES - 1 };
+        self.value_start() + (self.0 as usize >> 8 & mask)
     }
 
     #[inline]
@@ -62,30 +69,41 @@ pub struct NewItem<'a> {
 }
 
 impl<'a> NewItem<'a> {
+    /// A packed value must pass [`NewItem::fits_packed`].
     #[inline]
-    pub fn new(key: &'a [u8], value: NewValue<'a>, deadline: Option<Deadline>) -> Self {
-        let (key, value) = match value {
-            NewValue::String(bytes) if Self::fits(key, bytes.len()) => (key, Ok(bytes)),
-            _ => Self::boxed(key, value),
+    pub fn new(key: &'a [u8], value: NewValue<'a>, deadline: Option<Deadline>, usage: Usage) -> Self {
+        let (form, (key, value)) = match value {
+            NewValue::String(bytes) if Self::fits(key, bytes.len()) => (0, (key, Ok(bytes))),
+            NewValue::String(bytes) => (Header::IS_BOXED, Self::boxed(key, Object::string(bytes))),
+            NewValue::Object(object) => (Header::IS_BOXED, Self::boxed(key, object)),
+            NewValue::Packed(kind, bytes) => {
+                assert!(Self::fits_packed(key, bytes.len()) && Type::PACKED.contains(&kind));
+                (Header::IS_PACKED | (kind as u32) << Header::PACKED_TYPE_SHIFT, (key, Ok(bytes)))
+            }
         };
-        let (value_len, boxed) =
-            value.as_ref().map_or((size_of::<usize>(), Header::IS_BOXED), |bytes| (bytes.len(), 0));
+        let value_len = value.as_ref().map_or(size_of::<usize>(), |bytes| bytes.len());
         let has_deadline = if deadline.is_some() { Header::HAS_DEADLINE } else { 0 };
-        let header = Header(key.len() as u32 | (value_len as u32) << 12 | has_deadline | boxed);
+        let usage = u32::from(usage.0) << Header::USAGE_SHIFT;
+        let header = Header(key.len() as u32 | (value_len as u32) << 8 | form | has_deadline | usage);
         Self { header, deadline: deadline.unwrap_or_default(), key, value }
     }
 
-    /// Whether a value of this length stays in its cell, with or without a deadline.
+    /// Whether a string of this length stays in its cell, with or without a deadline.
     #[inline]
     pub fn fits(key: &[u8], value_len: usize) -> bool {
         key.len() <= MAX_INLINE_KEY_BYTES
             && HEADER_BYTES + DEADLINE_BYTES + key.len() + value_len <= MAX_CELL_BYTES
     }
 
-    fn boxed(key: &'a [u8], value: NewValue<'a>) -> (&'a [u8], Result<&'a [u8], Box<Boxed>>) {
+    #[inline]
+    pub fn fits_packed(key: &[u8], pack_len: usize) -> bool {
+        key.len() <= MAX_INLINE_KEY_BYTES && pack_len <= MAX_PACK_BYTES
+    }
+
+    fn boxed(key: &'a [u8], object: Object) -> (&'a [u8], Result<&'a [u8], Box<Boxed>>) {
         let (key, long_key) =
             if key.len() <= MAX_INLINE_KEY_BYTES { (key, None) } else { (&[][..], Some(key.into())) };
-        (key, Err(Box::new(Boxed { long_key, object: value.into_object() })))
+        (key, Err(Box::new(Boxed { long_key, object })))
     }
 
     #[inline]
@@ -147,10 +165,33 @@ impl<'a> Item<'a> {
 
     #[inline]
     pub fn value(self) -> Value<'a> {
+        let bytes = self.bytes(self.header.value_start(), self.header.len());
         match self.boxed() {
             Some(boxed) => Value::Object(&boxed.object),
-            None => Value::String(self.bytes(self.header.value_start(), self.header.len())),
+            None if self.header.0 & Header::IS_PACKED == 0 => Value::String(bytes),
+            None => {
+                Value::Packed(Type::PACKED[(self.header.0 >> Header::PACKED_TYPE_SHIFT & 3) as usize], bytes)
+            }
         }
+    }
+
+    #[inline]
+    pub fn usage(self) -> Usage {
+        Usage((self.header.0 >> Header::USAGE_SHIFT) as u8)
+    }
+
+    /// When the key or a part of its value next expires.
+    #[inline]
+    pub fn due(self) -> Deadline {
+        let of_parts = self.boxed().map_or(Deadline::MAX, |boxed| boxed.object.due());
+        self.deadline().map_or(of_parts, |deadline| deadline.min(of_parts))
+    }
+
+    /// Whether its deadline, or that of its last field, is before `now`.
+    #[inline]
+    pub fn has_expired(self, now: Deadline) -> bool {
+        self.deadline().is_some_and(|deadline| deadline < now)
+            || self.boxed().is_some_and(|boxed| boxed.object.has_expired(now))
     }
 
     /// The memory that the item accounts for.
@@ -172,6 +213,29 @@ impl<'a> Item<'a> {
     pub(super) unsafe fn object_mut(self) -> Option<&'a mut Object> {
         // SAFETY: the item owns the box, and the caller the item.
         self.box_pointer().map(|boxed| unsafe { &mut (*boxed).object })
+    }
+
+    /// The bytes of a value that lies in its cell.
+    ///
+    /// # Safety
+    /// The caller has the cell to itself during `'a`.
+    #[inline]
+    pub(super) unsafe fn bytes_mut(self) -> Option<&'a mut [u8]> {
+        let (start, end) = (self.header.value_start(), self.header.len());
+        // SAFETY: these are the value's bytes, and they are not a pointer.
+        let bytes = || unsafe { slice::from_raw_parts_mut(self.cell.add(start).cast_mut(), end - start) };
+        (!self.header.is_boxed()).then(bytes)
+    }
+
+    /// # Safety
+    /// The caller has the cell to itself.
+    #[inline]
+    pub(super) unsafe fn set_usage(self, usage: Usage) {
+        let layout = self.header.0 & ((1 << Header::USAGE_SHIFT) - 1);
+        // SAFETY: the header is aligned, and what it says of the layout stays.
+        unsafe {
+            self.cell.cast::<u32>().cast_mut().write(layout | u32::from(usage.0) << Header::USAGE_SHIFT)
+        };
     }
 
     /// # Safety

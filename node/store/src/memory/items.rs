@@ -11,7 +11,8 @@ use super::item::{Item, NewItem};
 use super::prefetch;
 use crate::clock::Deadline;
 use crate::key::KeyHasher;
-use crate::table::{Entries, Place, Remains, Table};
+use crate::table::{Entries, Place, Remains, Table, position};
+use crate::usage::Usage;
 use crate::value::{NewValue, Object, Value};
 
 pub struct Items {
@@ -22,16 +23,28 @@ pub struct Items {
 /// Lets a table look at the cells of the arena that it is bound to.
 struct Cells<'a>(&'a Arena, &'a KeyHasher);
 
+impl Cells<'_> {
+    #[inline]
+    fn item<'a>(&self, cell: &'a Cell) -> Item<'a> {
+        // SAFETY: only tables of this module see a `Cells`, each with its own arena.
+        unsafe { Item::at(self.0.address(cell)) }
+    }
+}
+
 impl Entries<Cell> for Cells<'_> {
     #[inline]
     fn hash(&self, cell: &Cell) -> u64 {
-        // SAFETY: only tables of this module see a `Cells`, each with its own arena.
-        self.1.hash(unsafe { Item::at(self.0.address(cell)) }.key())
+        self.1.hash(self.item(cell).key())
     }
 
     #[inline]
     fn prefetch(&self, cell: &Cell) {
         prefetch::read(self.0.address(cell));
+    }
+
+    #[inline]
+    fn due(&self, cell: &Cell) -> Deadline {
+        self.item(cell).due()
     }
 }
 
@@ -47,17 +60,23 @@ impl Items {
 
     #[inline]
     pub fn prefetch_bucket(&self, hash: u64) {
-        self.table.prefetch_bucket(hash);
+        self.table.segment_at(position(hash)).1.prefetch_bucket(hash);
     }
 
     /// Starts loading the first `lines` cache lines of the item that probably has this hash.
     #[inline]
     pub fn prefetch_item(&self, hash: u64, lines: usize, load: impl Fn(*const u8)) {
-        self.table.peek(hash, |cell| {
+        if let Some(cell) = self.table.segment_at(position(hash)).1.peek(hash) {
             let start = self.arena.address(cell);
             // An item seldom starts a line, so even a small one may reach into the next.
             (0..lines).for_each(|line| load(start.wrapping_add(line * 64 - line.min(1) * 16)));
-        });
+        }
+    }
+
+    /// The item that probably has this hash.
+    #[inline]
+    pub fn guess(&self, hash: u64) -> Option<Item<'_>> {
+        self.table.segment_at(position(hash)).1.peek(hash).map(|cell| self.item(cell))
     }
 
     #[inline]
@@ -70,9 +89,53 @@ impl Items {
         self.item(self.table.get(place))
     }
 
+    #[inline]
     pub fn object_mut(&mut self, place: Place) -> Option<&mut Object> {
         // SAFETY: `&mut self` has every item to itself for as long as the result lives.
         unsafe { self.get(place).object_mut() }
+    }
+
+    /// The bytes of a value that lies in its cell.
+    #[inline]
+    pub fn bytes_mut(&mut self, place: Place) -> Option<&mut [u8]> {
+        // SAFETY: `&mut self` has every item to itself for as long as the result lives.
+        unsafe { self.get(place).bytes_mut() }
+    }
+
+    /// Leaves the item's cache line clean if nothing changes.
+    #[inline]
+    pub fn update_usage(&mut self, place: Place, change: impl FnOnce(Usage) -> Usage) {
+        let item = self.get(place);
+        let usage = change(item.usage());
+        if usage != item.usage() {
+            // SAFETY: `&mut self` has every item to itself.
+            unsafe { item.set_usage(usage) };
+        }
+    }
+
+    #[inline]
+    pub fn note_due(&mut self, place: Place, due: Deadline) -> bool {
+        self.table.note_due(place, due)
+    }
+
+    /// One step of [`Table::sweep`].
+    pub fn sweep(
+        &mut self,
+        from: usize,
+        horizon: Deadline,
+        earliest: &mut Deadline,
+        hasher: &KeyHasher,
+        mut visit: impl FnMut(Item<'_>) -> bool,
+    ) -> Option<usize> {
+        let cells = Cells(&self.arena, hasher);
+        self.table.sweep(from, horizon, earliest, &cells, |cell| visit(cells.item(cell)))
+    }
+
+    /// `None` if there are no items.
+    pub fn pick(&self, random: &mut fastrand::Rng) -> Option<Item<'_>> {
+        let (segments, first) = (self.table.segments(), self.table.segment_at(random.u32(..)).0);
+        let mut from_there = segments[first..].iter().chain(segments);
+        from_there.find_map(|segment| segment.pick(random)).map(|cell| self.item(cell))
     }
 
     /// Adds an item whose key is not there.
@@ -109,9 +172,10 @@ impl Items {
             }
             let value = match old.value() {
                 Value::String(bytes) => NewValue::String(bytes),
+                Value::Packed(kind, bytes) => NewValue::Packed(kind, bytes),
                 Value::Object(_) => NewValue::Object(std::mem::take(old.object_mut().expect("it is boxed"))),
             };
-            let moved = store(&self.arena, NewItem::new(old.key(), value, deadline));
+            let moved = store(&self.arena, NewItem::new(old.key(), value, deadline, old.usage()));
             release(&self.arena, std::mem::replace(cell, moved));
         }
     }
@@ -161,11 +225,14 @@ pub struct Dropped {
 
 impl Dropped {
     /// Frees up to a few hundred items, and returns their footprint; `None` when none are left.
-    pub fn free_some(&mut self) -> Option<usize> {
+    /// Their boxed values go to `discard`.
+    pub fn free_some(&mut self, mut discard: impl FnMut(Object)) -> Option<usize> {
         let cells = self.remains.next_segment(|cell| prefetch::write(self.arena.address(cell)))?;
         // SAFETY: each has just left the table, and is looked at before it is released.
         let free = |cell| unsafe {
-            let footprint = Item::at(self.arena.address(&cell)).footprint();
+            let item = Item::at(self.arena.address(&cell));
+            let footprint = item.footprint();
+            item.object_mut().into_iter().for_each(|object| discard(std::mem::take(object)));
             release(&self.arena, cell);
             footprint
         };
@@ -175,7 +242,7 @@ impl Dropped {
 
 impl Drop for Dropped {
     fn drop(&mut self) {
-        while self.free_some().is_some() {}
+        while self.free_some(drop).is_some() {}
     }
 }
 
@@ -204,6 +271,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::value::Type;
 
     type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<Deadline>)>;
 
@@ -211,7 +279,10 @@ mod tests {
         let (mut found, mut cursor) = (Model::new(), Some(0));
         while let Some(at) = cursor {
             cursor = items.scan(at, 50, hasher, |item| {
-                let value = item.value().string().unwrap().to_bytes().into_owned();
+                let value = match item.value() {
+                    Value::Packed(kind, bytes) if kind == Type::PACKED[bytes.len() % 4] => bytes.to_vec(),
+                    other => other.string().unwrap().to_bytes().into_owned(),
+                };
                 assert!(found.insert(item.key().to_vec(), (value, item.deadline())).is_none());
             });
         }
@@ -223,7 +294,7 @@ mod tests {
         #[test]
         fn two_slots_sharing_an_arena_behave_like_two_maps(
             steps in prop::collection::vec(
-                (0..1000u32, 0..2usize, 0..900usize, prop_oneof![0..40usize, 1000..1010usize, 1990..2100usize], any::<Option<i64>>()),
+                (0..1000u32, 0..2usize, 0..900usize, prop_oneof![0..40usize, 1000..1010usize, 1990..2100usize, 7900..8200usize], any::<Option<i64>>()),
                 0..6000,
             )
         ) {
@@ -231,11 +302,21 @@ mod tests {
             let mut slots = [(); 2].map(|()| (Items::new(arena.clone()), Model::new()));
             for (mark, (action, slot, number, len, deadline)) in steps.into_iter().enumerate() {
                 let (items, model) = &mut slots[slot];
-                let key = number.to_string().repeat([0, 1, 1, 1, 1, 5, 341, 342][number % 8]).into_bytes();
+                let key = number.to_string().repeat([0, 1, 1, 1, 1, 5, 85, 86][number % 8]).into_bytes();
                 let (hash, value) = (hasher.hash(&key), vec![mark as u8; len]);
                 let place = items.find(hash, &key);
                 prop_assert_eq!(place.is_some(), model.contains_key(&key));
-                let item = NewItem::new(&key, NewValue::String(&value), deadline);
+                let is_packed = action % 2 == 0 && NewItem::fits_packed(&key, len);
+                let new = if is_packed { NewValue::Packed(Type::PACKED[len % 4], &value) } else { NewValue::String(&value) };
+                let item = NewItem::new(&key, new, deadline, Usage(mark as u8));
+                if let Some(place) = place {
+                    items.update_usage(place, |_| Usage(action as u8));
+                    prop_assert_eq!(items.get(place).usage(), Usage(action as u8));
+                    if let Some(bytes) = items.bytes_mut(place) {
+                        bytes.fill(action as u8);
+                        model.get_mut(&key).unwrap().0.fill(action as u8);
+                    }
+                }
                 match (action, place) {
                     (0, _) => (drop(items.take_all()), model.clear()),
                     (..300, Some(place)) => (items.remove(hash, place, &hasher), drop(model.remove(&key))),
@@ -259,7 +340,7 @@ mod tests {
                 let key = number.to_le_bytes();
                 let place = items.insert(
                     hasher.hash(&key),
-                    NewItem::new(&key, NewValue::String(value), None),
+                    NewItem::new(&key, NewValue::String(value), None, Usage::default()),
                     &hasher,
                 );
                 arena.address(items.table.get(place)) as usize >> 15

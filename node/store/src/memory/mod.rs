@@ -13,6 +13,6 @@ mod pages;
 pub mod prefetch;
 
 pub use arena::Arena;
-pub use item::{Item, NewItem};
+pub use item::{Item, MAX_PACK_BYTES, NewItem};
 pub use items::{Dropped, Items};
 pub use pages::Pool;

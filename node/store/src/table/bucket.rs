@@ -1,19 +1,24 @@
 //! One cache line of a table.
 //!
 //! ```text
-//! | 12 tags | overflow | 3 spare | 12 entries of 4 bytes |
+//! | 11 tags | overflow | 11 entries of 4 bytes | due: 8 |
 //! ```
 
-pub const WAYS: usize = 12;
+use crate::clock::Deadline;
+
+pub const WAYS: usize = 11;
 
 const LOW_BITS: u128 = u128::MAX / 0xff;
 const WAY_MASK: u128 = (LOW_BITS << 7) & ((1 << (8 * WAYS)) - 1);
 
+#[derive(Clone, Debug)]
 #[repr(C, align(64))]
 pub struct Bucket<T> {
     /// A byte of each entry's hash, or 0 for a free way. Then the overflow count.
-    tags: [u8; 16],
+    tags: [u8; WAYS + 1],
     pub entries: [Option<T>; WAYS],
+    /// No entry here has an earlier deadline, so expiry passes most buckets without loading an item.
+    pub due: Deadline,
 }
 
 const _: () =
@@ -26,7 +31,7 @@ fn tag(hash: u64) -> u8 {
 
 impl<T> Bucket<T> {
     pub const fn new() -> Self {
-        Self { tags: [0; 16], entries: [const { None }; WAYS] }
+        Self { tags: [0; _], entries: [const { None }; WAYS], due: Deadline::MAX }
     }
 
     /// The ways whose entry may have this hash.
@@ -68,7 +73,9 @@ impl<T> Bucket<T> {
     fn tagged(&self, tag: u8) -> Ways {
         const LOW_SEVEN: u128 = LOW_BITS * 0x7f;
         let spread = u128::from(u64::from(tag) * LOW_BITS as u64);
-        let differences = u128::from_le_bytes(self.tags) ^ (spread << 64 | spread);
+        let mut tags = [0; 16];
+        tags[..=WAYS].copy_from_slice(&self.tags);
+        let differences = u128::from_le_bytes(tags) ^ (spread << 64 | spread);
         Ways(!(((differences & LOW_SEVEN) + LOW_SEVEN) | differences) & WAY_MASK)
     }
 }

@@ -1,32 +1,36 @@
 //! A hash table of 4-byte entries that never takes a large step.
 //!
 //! The top 32 bits of a hash are the entry's *position*. A table is one segment until that holds
-//! 640 entries, and from then on a directory of segments that each cover a range of positions and
+//! 576 entries, and from then on a directory of segments that each cover a range of positions and
 //! split in two when they fill. Growing or shrinking rebuilds one segment.
 //!
 //! A cursor is a position. Entries are visited in ranges of positions, which no resize changes, so
 //! an entry that stays in the table throughout a scan is visited exactly once.
 
 mod bucket;
+mod directory;
 mod segment;
 
-use segment::Segment;
+pub use directory::{Directory, MAX_DEPTH};
+pub use segment::Segment;
 
-use crate::memory::prefetch;
+use crate::clock::Deadline;
 
-const SPLIT_AT: u32 = 640;
-/// Past this, segments grow instead: the directory would take too long to double.
-const MAX_DEPTH: u8 = 22;
+const SPLIT_AT: u32 = 576;
 
 /// What the table needs to know about its entries in order to move them.
 pub trait Entries<T> {
     fn hash(&self, entry: &T) -> u64;
     /// Called on many entries before they are hashed or visited.
     fn prefetch(&self, entry: &T);
+    /// When the entry next needs a sweep.
+    fn due(&self, _: &T) -> Deadline {
+        Deadline::MAX
+    }
 }
 
 #[inline]
-fn position(hash: u64) -> u32 {
+pub fn position(hash: u64) -> u32 {
     (hash >> 32) as u32
 }
 
@@ -38,18 +42,24 @@ pub struct Place {
     way: u8,
 }
 
+impl Place {
+    #[inline]
+    fn new(segment: usize, bucket: usize, way: usize) -> Self {
+        Self { segment: segment as u32, bucket: bucket as u32, way: way as u8 }
+    }
+}
+
 pub struct Table<T>(Shape<T>);
 
 enum Shape<T> {
     One(Segment<T>),
-    Many(Box<Directory<T>>),
+    Many(Box<Many<T>>),
 }
 
-struct Directory<T> {
-    segments: Vec<Segment<T>>,
-    /// A segment's number for each value of a position's first `depth` bits.
-    index: Vec<u32>,
-    depth: u8,
+struct Many<T> {
+    directory: Directory<Segment<T>>,
+    /// For each segment, a bound below its buckets' own.
+    dues: Vec<Deadline>,
     len: usize,
 }
 
@@ -64,39 +74,26 @@ impl<T> Table<T> {
     pub fn len(&self) -> usize {
         match &self.0 {
             Shape::One(segment) => segment.len as usize,
-            Shape::Many(directory) => directory.len,
+            Shape::Many(many) => many.len,
         }
     }
 
     #[inline]
-    pub fn prefetch_bucket(&self, hash: u64) {
-        let (_, segment) = self.segment_at(position(hash));
-        prefetch::read(segment.buckets.as_ptr().wrapping_add(segment.home(position(hash))));
-    }
-
-    /// Calls `candidate` with the home bucket's likeliest entry, or else starts loading the next bucket.
-    #[inline]
-    pub fn peek(&self, hash: u64, candidate: impl FnOnce(&T)) {
-        let (_, segment) = self.segment_at(position(hash));
-        let Some(bucket) = segment.buckets.get(segment.home(position(hash))) else { return };
-        match bucket.candidates(hash).next().and_then(|way| bucket.entries[way].as_ref()) {
-            Some(entry) => candidate(entry),
-            None if bucket.has_overflowed() => prefetch::read(std::ptr::from_ref(bucket).wrapping_add(1)),
-            None => {}
+    pub fn segment_at(&self, position: u32) -> (usize, &Segment<T>) {
+        match &self.0 {
+            Shape::One(segment) => (0, segment),
+            Shape::Many(many) => {
+                let number = many.directory.number_at(position);
+                (number, &many.directory.parts[number])
+            }
         }
     }
 
     #[inline]
     pub fn find(&self, hash: u64, is_match: impl Fn(&T) -> bool) -> Option<Place> {
         let (number, segment) = self.segment_at(position(hash));
-        for (index, bucket) in segment.chain(segment.home(position(hash))) {
-            for way in bucket.candidates(hash) {
-                if bucket.entries[way].as_ref().is_some_and(&is_match) {
-                    return Some(Place { segment: number, bucket: index as u32, way: way as u8 });
-                }
-            }
-        }
-        None
+        let (bucket, way, ()) = segment.find(hash, |entry| is_match(entry).then_some(()))?;
+        Some(Place::new(number, bucket, way))
     }
 
     #[inline]
@@ -116,12 +113,12 @@ impl<T> Table<T> {
         if self.segment_at(position(hash)).1.is_full() {
             self.make_room(position(hash), entries);
         }
-        if let Shape::Many(directory) = &mut self.0 {
-            directory.len += 1;
+        if let Shape::Many(many) = &mut self.0 {
+            many.len += 1;
         }
-        let (segment, _) = self.segment_at(position(hash));
-        let (bucket, way) = self.segments_mut()[segment as usize].add(hash, entry);
-        Place { segment, bucket: bucket as u32, way: way as u8 }
+        let (number, _) = self.segment_at(position(hash));
+        let (bucket, way) = self.segments_mut()[number].add(hash, entry);
+        Place::new(number, bucket, way)
     }
 
     pub fn remove(&mut self, hash: u64, place: Place, entries: &impl Entries<T>) -> T {
@@ -130,17 +127,58 @@ impl<T> Table<T> {
         if segment.is_sparse() {
             segment.rebuild(segment.len as usize * 3 / 2, entries);
         }
-        if let Shape::Many(directory) = &mut self.0 {
-            directory.len -= 1;
-            if directory.len == 0 {
+        if let Shape::Many(many) = &mut self.0 {
+            many.len -= 1;
+            if many.len == 0 {
                 *self = Self::default();
             }
         }
         entry
     }
 
-    /// Visits the entries in a range of positions from `cursor` on, and returns where the next range
-    /// starts. The range is a whole segment if that holds at most `wanted`, and else one bucket's.
+    /// Makes a sweep look at an entry by `due`. Returns whether that lowered its bucket's bound.
+    #[inline]
+    pub fn note_due(&mut self, place: Place, due: Deadline) -> bool {
+        let bucket = &mut self.segments_mut()[place.segment as usize].buckets[place.bucket as usize];
+        if due >= bucket.due {
+            return false;
+        }
+        bucket.due = due;
+        if let Shape::Many(many) = &mut self.0 {
+            many.dues[place.segment as usize] = many.dues[place.segment as usize].min(due);
+        }
+        true
+    }
+
+    /// Sweeps the first due segment from number `from` on, and returns where to go on. Lowers
+    /// `earliest` to the bounds of the segments that it has passed.
+    pub fn sweep(
+        &mut self,
+        from: usize,
+        horizon: Deadline,
+        earliest: &mut Deadline,
+        entries: &impl Entries<T>,
+        visit: impl FnMut(&T) -> bool,
+    ) -> Option<usize> {
+        let many = match &mut self.0 {
+            Shape::Many(many) => many,
+            Shape::One(only) => {
+                *earliest = only.sweep(horizon, entries, visit).min(*earliest);
+                return None;
+            }
+        };
+        for (number, due) in many.dues.iter_mut().enumerate().skip(from) {
+            if *due <= horizon {
+                *due = many.directory.parts[number].sweep(horizon, entries, visit);
+                *earliest = (*due).min(*earliest);
+                return Some(number + 1);
+            }
+            *earliest = (*due).min(*earliest);
+        }
+        None
+    }
+
+    /// One step of [`Segment::scan`].
     pub fn scan<'a>(
         &'a self,
         cursor: u32,
@@ -148,45 +186,22 @@ impl<T> Table<T> {
         entries: &impl Entries<T>,
         visit: impl FnMut(&'a T),
     ) -> Option<u32> {
-        let (_, segment) = self.segment_at(cursor);
-        let start = u64::from(cursor) & !(segment.span() - 1);
-        if segment.len == 0 || (u64::from(cursor) == start && segment.len as usize <= wanted) {
-            segment.entries().for_each(|entry| entries.prefetch(entry));
-            segment.entries().for_each(visit);
-            return (start + segment.span()).try_into().ok();
-        }
-        let home = segment.home(cursor);
-        let range = u64::from(cursor)..start + segment.end_of(home);
-        let nearby = || segment.chain(home).flat_map(|(_, bucket)| bucket.entries.iter().flatten());
-        nearby().for_each(|entry| entries.prefetch(entry));
-        nearby().filter(|entry| range.contains(&position(entries.hash(entry)).into())).for_each(visit);
-        range.end.try_into().ok()
+        self.segment_at(cursor).1.scan(cursor, wanted, entries, visit)
     }
 
     /// Takes a table apart a segment at a time.
     pub fn into_remains(self) -> Remains<T> {
         Remains(match self.0 {
             Shape::One(segment) => smallvec::smallvec![segment],
-            Shape::Many(directory) => directory.segments.into(),
+            Shape::Many(many) => many.directory.parts,
         })
     }
 
     #[inline]
-    fn segment_at(&self, position: u32) -> (u32, &Segment<T>) {
-        match &self.0 {
-            Shape::One(segment) => (0, segment),
-            Shape::Many(directory) => {
-                let number = directory.index[directory.prefix(position)];
-                (number, &directory.segments[number as usize])
-            }
-        }
-    }
-
-    #[inline]
-    fn segments(&self) -> &[Segment<T>] {
+    pub fn segments(&self) -> &[Segment<T>] {
         match &self.0 {
             Shape::One(segment) => std::slice::from_ref(segment),
-            Shape::Many(directory) => &directory.segments,
+            Shape::Many(many) => &many.directory.parts,
         }
     }
 
@@ -194,45 +209,31 @@ impl<T> Table<T> {
     fn segments_mut(&mut self) -> &mut [Segment<T>] {
         match &mut self.0 {
             Shape::One(segment) => std::slice::from_mut(segment),
-            Shape::Many(directory) => &mut directory.segments,
+            Shape::Many(many) => &mut many.directory.parts,
         }
     }
 
     #[cold]
     fn make_room(&mut self, position: u32, entries: &impl Entries<T>) {
         let (number, _) = self.segment_at(position);
-        let segment = &mut self.segments_mut()[number as usize];
+        let segment = &mut self.segments_mut()[number];
         let len = segment.len as usize;
         if segment.len < SPLIT_AT || segment.depth == MAX_DEPTH {
             // While a segment is tiny its size hardly counts, and each rebuild saved does.
-            return segment.rebuild(if len < 80 { 2 * len + 1 } else { len + len / 5 }, entries);
+            return segment.rebuild(if len < 72 { 2 * len + 1 } else { len + len / 7 }, entries);
         }
-        let mut directory = match std::mem::take(self).0 {
-            Shape::One(only) => Box::new(Directory { segments: vec![only], index: vec![0], depth: 0, len }),
-            Shape::Many(directory) => directory,
+        let mut many = match std::mem::take(self).0 {
+            Shape::One(only) => {
+                let dues = only.buckets.iter().map(|bucket| bucket.due).min().into_iter().collect();
+                Box::new(Many { directory: Directory::new(only), dues, len })
+            }
+            Shape::Many(many) => many,
         };
-        directory.split(position, entries);
-        self.0 = Shape::Many(directory);
-    }
-}
-
-impl<T> Directory<T> {
-    #[inline]
-    fn prefix(&self, position: u32) -> usize {
-        (u64::from(position) >> (32 - self.depth)) as usize
-    }
-
-    fn split(&mut self, position: u32, entries: &impl Entries<T>) {
-        let number = self.index[self.prefix(position)];
-        let upper = self.segments[number as usize].split(entries);
-        if upper.depth > self.depth {
-            self.index = self.index.iter().flat_map(|&number| [number; 2]).collect();
-            self.depth += 1;
-        }
-        let width = 1 << (self.depth - upper.depth);
-        let first = self.prefix(position) & !(width - 1) | width;
-        self.index[first..first + width].fill(self.segments.len() as u32);
-        self.segments.push(upper);
+        let upper = many.directory.parts[number].split(entries);
+        let depth = upper.depth;
+        many.directory.add_upper(position, upper, depth);
+        many.dues.push(many.dues[number]);
+        self.0 = Shape::Many(many);
     }
 }
 
@@ -259,6 +260,10 @@ mod tests {
         }
 
         fn prefetch(&self, _: &u32) {}
+
+        fn due(&self, entry: &u32) -> Deadline {
+            (*entry).into()
+        }
     }
 
     fn find(table: &Table<u32>, entry: u32) -> Option<Place> {
@@ -268,7 +273,10 @@ mod tests {
     fn toggle(table: &mut Table<u32>, entry: u32) {
         match find(table, entry) {
             Some(place) => assert_eq!(table.remove(Mixed.hash(&entry), place, &Mixed), entry),
-            None => _ = table.insert(Mixed.hash(&entry), entry, &Mixed),
+            None => {
+                let place = table.insert(Mixed.hash(&entry), entry, &Mixed);
+                table.note_due(place, entry.into());
+            }
         }
     }
 
@@ -281,11 +289,37 @@ mod tests {
         assert!(table.segments().iter().all(|segment| segment.buckets.len() <= 80));
         let buckets =
             |table: &Table<u32>| table.segments().iter().map(|segment| segment.buckets.len()).sum::<usize>();
-        assert!(buckets(&table) * 64 < 50_000 * 9);
+        assert!(buckets(&table) * 64 < 50_000 * 10);
         (1_000..50_000).for_each(|entry| toggle(&mut table, entry));
-        assert!(buckets(&table) * 64 < 1_000 * 30);
+        assert!(buckets(&table) * 64 < 1_000 * 32);
         (0..1_000).for_each(|entry| toggle(&mut table, entry));
         assert_eq!((table.len(), buckets(&table)), (0, 0));
+    }
+
+    #[test]
+    fn a_sweep_finds_the_due_entries_and_looks_at_few_others() {
+        struct Counting(std::cell::Cell<usize>);
+        impl Entries<u32> for Counting {
+            fn hash(&self, entry: &u32) -> u64 {
+                Mixed.hash(entry)
+            }
+
+            fn prefetch(&self, _: &u32) {
+                self.0.update(|loaded| loaded + 1);
+            }
+
+            fn due(&self, entry: &u32) -> Deadline {
+                Mixed.due(entry)
+            }
+        }
+        let (mut table, loaded, mut due) = (Table::default(), Counting(0.into()), BTreeSet::new());
+        (0..50_000).for_each(|entry| toggle(&mut table, entry));
+        let (mut cursor, mut earliest) = (Some(0), Deadline::MAX);
+        while let Some(at) = cursor {
+            cursor = table.sweep(at, 19, &mut earliest, &loaded, |entry| due.insert(*entry));
+        }
+        assert_eq!((due, earliest), ((0..20).collect(), 20));
+        assert!(loaded.0.get() <= 20 * bucket::WAYS);
     }
 
     #[test]

@@ -4,12 +4,15 @@
 //! the next. The bucket count need not be a power of two, so a segment grows by a quarter and stays
 //! dense.
 
-use super::bucket::Bucket;
+use super::bucket::{Bucket, WAYS};
 use super::{Entries, position};
+use crate::clock::Deadline;
+use crate::memory::prefetch;
 
-/// Of twelve ways, ten are used on average before the segment grows.
-const FULL_LOAD: usize = 10;
+/// Of eleven ways, nine are used on average before the segment grows.
+const FULL_LOAD: usize = 9;
 
+#[derive(Clone, Debug)]
 pub struct Segment<T> {
     pub buckets: Box<[Bucket<T>]>,
     pub len: u32,
@@ -61,6 +64,88 @@ impl<T> Segment<T> {
         })
     }
 
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: u64) {
+        prefetch::read(self.buckets.as_ptr().wrapping_add(self.home(position(hash))));
+    }
+
+    /// The home bucket's likeliest entry. If it has none, starts loading the next bucket.
+    #[inline]
+    pub fn peek(&self, hash: u64) -> Option<&T> {
+        let bucket = self.buckets.get(self.home(position(hash)))?;
+        let likeliest = bucket.candidates(hash).next().and_then(|way| bucket.entries[way].as_ref());
+        if likeliest.is_none() && bucket.has_overflowed() {
+            prefetch::read(std::ptr::from_ref(bucket).wrapping_add(1));
+        }
+        likeliest
+    }
+
+    /// The bucket and way of the entry with this hash that `check` accepts, and what `check` said.
+    #[inline]
+    pub fn find<R>(&self, hash: u64, check: impl Fn(&T) -> Option<R>) -> Option<(usize, usize, R)> {
+        for (index, bucket) in self.chain(self.home(position(hash))) {
+            for way in bucket.candidates(hash) {
+                if let Some(found) = bucket.entries[way].as_ref().and_then(&check) {
+                    return Some((index, way, found));
+                }
+            }
+        }
+        None
+    }
+
+    /// Visits the entries in a range of positions from `cursor` on, and returns where the next range
+    /// starts. The range is the whole segment if that holds at most `wanted`, and else one bucket's.
+    pub fn scan<'a>(
+        &'a self,
+        cursor: u32,
+        wanted: usize,
+        entries: &impl Entries<T>,
+        visit: impl FnMut(&'a T),
+    ) -> Option<u32> {
+        let start = u64::from(cursor) & !(self.span() - 1);
+        if self.len == 0 || (u64::from(cursor) == start && self.len as usize <= wanted) {
+            self.entries().for_each(|entry| entries.prefetch(entry));
+            self.entries().for_each(visit);
+            return (start + self.span()).try_into().ok();
+        }
+        let home = self.home(cursor);
+        let range = u64::from(cursor)..start + self.end_of(home);
+        let nearby = || self.chain(home).flat_map(|(_, bucket)| bucket.entries.iter().flatten());
+        nearby().for_each(|entry| entries.prefetch(entry));
+        nearby().filter(|entry| range.contains(&position(entries.hash(entry)).into())).for_each(visit);
+        range.end.try_into().ok()
+    }
+
+    /// Visits the entries that are due by `horizon`, and returns the earliest deadline of those that
+    /// stay. `visit` says whether its caller is going to remove the entry.
+    pub fn sweep(
+        &mut self,
+        horizon: Deadline,
+        entries: &impl Entries<T>,
+        mut visit: impl FnMut(&T) -> bool,
+    ) -> Deadline {
+        let due = self.buckets.iter().filter(|bucket| bucket.due <= horizon);
+        due.flat_map(|bucket| bucket.entries.iter().flatten()).for_each(|entry| entries.prefetch(entry));
+        for bucket in self.buckets.iter_mut().filter(|bucket| bucket.due <= horizon) {
+            bucket.due = Deadline::MAX;
+            for entry in bucket.entries.iter().flatten() {
+                let due = entries.due(entry);
+                if due > horizon || !visit(entry) {
+                    bucket.due = bucket.due.min(due);
+                }
+            }
+        }
+        self.buckets.iter().map(|bucket| bucket.due).min().unwrap_or(Deadline::MAX)
+    }
+
+    /// Each entry is equally likely.
+    pub fn pick(&self, random: &mut fastrand::Rng) -> Option<&T> {
+        let mut draws = std::iter::repeat_with(|| {
+            self.buckets[random.usize(..self.buckets.len())].entries[random.usize(..WAYS)].as_ref()
+        });
+        (self.len > 0).then(|| draws.find_map(|entry| entry)).flatten()
+    }
+
     /// The segment must not be full. Returns the bucket and the way.
     #[inline]
     pub fn add(&mut self, hash: u64, mut entry: T) -> (usize, usize) {
@@ -101,7 +186,7 @@ impl<T> Segment<T> {
     pub fn rebuild(&mut self, capacity: usize, entries: &impl Entries<T>) {
         let moving = self.drain(|entry| entries.prefetch(entry));
         *self = Self::new(self.depth, capacity);
-        moving.for_each(|entry| _ = self.add(entries.hash(&entry), entry));
+        moving.for_each(|entry| self.add_moved(entries.hash(&entry), entry, entries));
     }
 
     /// Keeps the lower half of the positions, and returns the upper.
@@ -111,11 +196,17 @@ impl<T> Segment<T> {
         let (upper, lower): (Vec<_>, Vec<_>) = hashed.partition(|(hash, _)| position(*hash) & half != 0);
         let fill = |part: Vec<(u64, T)>| {
             let mut segment = Self::new(depth, part.len() + part.len() / 8 + 1);
-            part.into_iter().for_each(|(hash, entry)| _ = segment.add(hash, entry));
+            part.into_iter().for_each(|(hash, entry)| segment.add_moved(hash, entry, entries));
             segment
         };
         *self = fill(lower);
         fill(upper)
+    }
+
+    fn add_moved(&mut self, hash: u64, entry: T, entries: &impl Entries<T>) {
+        let due = entries.due(&entry);
+        let (index, _) = self.add(hash, entry);
+        self.buckets[index].due = self.buckets[index].due.min(due);
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use seawall_store::{Authority, Clock, KeyRef, Store};
+use seawall_wire::answers::Mode;
 use seawall_wire::command::{self, Command, Flags, Spec};
 use seawall_wire::resp::{Protocol, Reply, Requests};
 use seawall_wire::time::Mono;
@@ -23,7 +24,7 @@ pub fn run(options: &Options, datasets: &[Dataset]) -> anyhow::Result<()> {
     Cores::Both.pin(std::process::id())?;
     let mut report = Report::new("thousand operations per second", Better::Higher);
     for dataset in datasets.iter().filter(|dataset| !dataset.rows(options).is_empty()) {
-        let (store, origin) = (&Store::new(2, [1, 2, 3, 4]), Instant::now());
+        let (store, origin) = (&Store::new(2, [1, 2, 3, 4], Mode::Standalone), Instant::now());
         store.lanes().start(1);
         for script in Script::fills(&dataset.fill, dataset.keys) {
             Worker::new(store, 0, origin).run(script.batches())?;
@@ -96,7 +97,7 @@ impl<'a> Worker<'a> {
         for request in 0..self.requests.next_batch(count)? {
             let args = self.requests.get(request);
             let spec = command::resolve(args).map_err(|error| anyhow!("{error:?}"))?;
-            self.store.locate(spec, args, &mut self.keys);
+            self.store.locate(0, spec, args, &mut self.keys);
             self.prepared.push((spec, self.keys.len()));
         }
         let will_write = self.prepared.iter().any(|(spec, _)| spec.is(Flags::WRITE));
@@ -106,7 +107,7 @@ impl<'a> Worker<'a> {
 
     fn execute(&mut self, now: Duration) -> anyhow::Result<()> {
         let mut db = self.store.open(self.lane);
-        db.act_as(Authority::Primary, Clock { mono: Mono(now.as_nanos() as u64), ..Clock::default() });
+        db.act_as(Authority::Primary(1), Clock { mono: Mono(now.as_nanos() as u64), ..Clock::default() });
         let mut first_key = 0;
         for (request, &(spec, end)) in self.prepared.iter().enumerate() {
             let Command::Data(command) = spec.command else { bail!("only data commands run in the store") };

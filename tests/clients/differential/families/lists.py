@@ -12,7 +12,7 @@ element = 40:member | 8:value | huge
 LLEN key
 2:LINDEX key index
 3:LRANGE key index index
-2:LSET key index element
+2:LSET key (9:-8~8 | -3000~3000 | 2147483647 | unparsable) element
 3:LINSERT key (BEFORE | AFTER) member element
 3:LREM key integer (member | word)
 LTRIM key index index

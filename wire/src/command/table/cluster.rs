@@ -7,6 +7,6 @@ commands! {
     Info            "cluster|info"             2  []  [LOADING STALE]  "";
     KeySlot         "cluster|keyslot"          3  []  [LOADING STALE]  "";
     MyId            "cluster|myid"             2  []  [LOADING STALE]  "";
-    CountKeysInSlot "cluster|countkeysinslot"  3  []  [STALE]          "";
-    GetKeysInSlot   "cluster|getkeysinslot"    4  []  [STALE]          "";
+    CountKeysInSlot "cluster|countkeysinslot"  3  []  [STALE ROAMING]  "";
+    GetKeysInSlot   "cluster|getkeysinslot"    4  []  [STALE ROAMING]  "";
 }

@@ -16,8 +16,24 @@ commands! {
     PTtl        "pttl"         2  [one(1, "RO access")]   [READONLY FAST]              "keyspace";
     ExpireTime  "expiretime"   2  [one(1, "RO access")]   [READONLY FAST]              "keyspace";
     PExpireTime "pexpiretime"  2  [one(1, "RO access")]   [READONLY FAST]              "keyspace";
-    Scan        "scan"        -2  []                      [READONLY]                   "keyspace" Cursor;
-    DbSize      "dbsize"       1  []                      [READONLY FAST]              "keyspace" Shards(Sum);
-    FlushAll    "flushall"    -1  []                      [WRITE DANGEROUS CONFIRMED]  "keyspace" Shards(AllOk);
-    FlushDb     "flushdb"     -1  []                      [WRITE DANGEROUS CONFIRMED]  "keyspace" Shards(AllOk);
+    Rename      "rename"       3  [one(1, "RW access delete"), one(2, "OW update")]  [WRITE CONFIRMED]       "keyspace";
+    RenameNx    "renamenx"     3  [one(1, "RW access delete"), one(2, "OW insert")]  [WRITE FAST CONFIRMED]  "keyspace";
+    Copy        "copy"        -3  [one(1, "RO access"), one(2, "OW update")]  [WRITE DENYOOM ROAMING]        "keyspace";
+    Move        "move"         3  [one(1, "RW access update")]                [WRITE FAST ROAMING]           "keyspace";
+    Sort        "sort"        -2  [one(1, "RO access"), after("STORE", 2, "OW update")]  [WRITE DENYOOM DANGEROUS ROAMING EXCLUSIVE]  "list";
+    SortRo      "sort_ro"     -2  [one(1, "RO access")]   [READONLY DANGEROUS ROAMING EXCLUSIVE] "list";
+
+    ObjectEncoding "object|encoding"  3  [one(2, "RO")]  [READONLY]  "keyspace";
+    ObjectRefCount "object|refcount"  3  [one(2, "RO")]  [READONLY]  "keyspace";
+    ObjectIdleTime "object|idletime"  3  [one(2, "RO")]  [READONLY]  "keyspace";
+    ObjectFreq     "object|freq"      3  [one(2, "RO")]  [READONLY]  "keyspace";
+    MemoryUsage    "memory|usage"    -3  [one(2, "RO")]  [READONLY]  "";
+
+    Scan        "scan"        -2  []  [READONLY ROAMING]                   "keyspace" Cursor;
+    Keys        "keys"         2  []  [READONLY DANGEROUS ROAMING]         "keyspace" Shards(Join);
+    RandomKey   "randomkey"    1  []  [READONLY ROAMING]                   "keyspace";
+    DbSize      "dbsize"       1  []  [READONLY FAST]                      "keyspace" Shards(Sum);
+    FlushAll    "flushall"    -1  []  [WRITE DANGEROUS CONFIRMED ROAMING]  "keyspace" Shards(AllOk);
+    FlushDb     "flushdb"     -1  []  [WRITE DANGEROUS CONFIRMED ROAMING]  "keyspace" Shards(AllOk);
+    SwapDb      "swapdb"       3  []  [WRITE FAST DANGEROUS ROAMING EXCLUSIVE]       "keyspace";
 }

@@ -29,16 +29,26 @@ macro_rules! commands {
 }
 
 mod cluster;
+mod hash;
 mod keyspace;
+mod list;
 mod server;
 mod session;
+mod set;
+mod sorted_set;
 mod string;
+mod transaction;
 
 pub use cluster::ClusterCommand;
+pub use hash::HashCommand;
 pub use keyspace::KeyspaceCommand;
+pub use list::ListCommand;
 pub use server::ServerCommand;
 pub use session::SessionCommand;
+pub use set::SetCommand;
+pub use sorted_set::SortedSetCommand;
 pub use string::StringCommand;
+pub use transaction::TransactionCommand;
 
 use super::Spec;
 
@@ -48,6 +58,7 @@ pub enum Command {
     Session(SessionCommand),
     Server(ServerCommand),
     Cluster(ClusterCommand),
+    Transaction(TransactionCommand),
 }
 
 /// The commands that the store executes.
@@ -55,8 +66,13 @@ pub enum Command {
 pub enum DataCommand {
     Keyspace(KeyspaceCommand),
     String(StringCommand),
+    Hash(HashCommand),
+    List(ListCommand),
+    Set(SetCommand),
+    SortedSet(SortedSetCommand),
 }
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Spec> {
-    [string::ROWS, keyspace::ROWS, session::ROWS, server::ROWS, cluster::ROWS].into_iter().flatten()
+    let data = [string::ROWS, keyspace::ROWS, hash::ROWS, list::ROWS, set::ROWS, sorted_set::ROWS];
+    data.into_iter().chain([session::ROWS, server::ROWS, cluster::ROWS, transaction::ROWS]).flatten()
 }

@@ -8,7 +8,7 @@ commands! {
     Auth           "auth"            -2  []  [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY]    "connection";
     Quit           "quit"            -1  []  [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY]    "connection";
     Reset          "reset"            1  []  [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY]    "connection";
-    Select         "select"           2  []  [LOADING STALE FAST]                                "connection";
+    Select         "select"           2  []  [LOADING STALE FAST ROAMING]                        "connection";
     ReadOnly       "readonly"         1  []  [LOADING STALE FAST]                                "connection";
     ReadWrite      "readwrite"        1  []  [LOADING STALE FAST]                                "connection";
     Asking         "asking"           1  []  [FAST]                                              "connection";
@@ -28,6 +28,10 @@ commands! {
     CommandGetKeys "command|getkeys" -3  []  [LOADING STALE]                                     "connection";
     Config         "config"          -2  []  []                                                  "";
     ConfigHelp     "config|help"      2  []  [LOADING STALE]                                     "";
+    Object         "object"          -2  []  []                                                  "";
+    ObjectHelp     "object|help"      2  []  [LOADING STALE]                                     "keyspace";
+    Memory         "memory"          -2  []  []                                                  "";
+    MemoryHelp     "memory|help"      2  []  [LOADING STALE]                                     "";
     Cluster        "cluster"         -2  []  []                                                  "";
     ClusterHelp    "cluster|help"     2  []  [LOADING STALE]                                     "";
 }

@@ -13,6 +13,10 @@ commands! {
     PSetEx      "psetex"       4  [one(1, "OW update")]             [WRITE DENYOOM]                 "string";
     MSet        "mset"        -3  [span(1, -1, 2, "OW update")]     [WRITE DENYOOM]                 "string" Keys(AllOk);
     MSetNx      "msetnx"      -3  [span(1, -1, 2, "OW insert")]     [WRITE DENYOOM CONFIRMED]       "string";
+    MSetEx      "msetex"      -4  [counted(1, 2, "OW update")]      [WRITE DENYOOM]                 "string";
+    DelEx       "delex"       -2  [one(1, "RW delete variable_flags")] [WRITE FAST CONFIRMED]       "string";
+    DelIfEq     "delifeq"      3  [one(1, "RW access delete")]      [WRITE FAST CONFIRMED]          "string";
+    Digest      "digest"       2  [one(1, "RO access")]             [READONLY FAST]                 "string";
     GetSet      "getset"       3  [one(1, "RW access update")]      [WRITE DENYOOM FAST]            "string";
     GetDel      "getdel"       2  [one(1, "RW access delete")]      [WRITE FAST CONFIRMED]          "string";
     GetEx       "getex"       -2  [one(1, "RW access update")]      [WRITE FAST]                    "string";

@@ -1,0 +1,90 @@
+//! What a connection's commands read and change: all of it but its socket and its input.
+
+use std::rc::Rc;
+
+use seawall_wire::answers::Session;
+use seawall_wire::io::Platform;
+use seawall_wire::resp::Reply;
+use seawall_wire::time::Mono;
+use seawall_wire::topology::Epoch;
+
+use super::HOLD_LIMIT;
+use super::held::{Held, Released};
+use super::suspended::Suspended;
+use super::transaction::Transaction;
+use crate::failover::{Need, Release};
+use crate::worker::Worker;
+
+/// With this much unsent, a connection executes nothing more. It still reads, because a client may
+/// write a whole pipeline before it reads a reply.
+const OUTPUT_PAUSE_BYTES: usize = 1 << 20;
+const MAX_HOLDS: usize = 1024;
+
+pub struct Connection<P: Platform> {
+    pub worker: Rc<Worker<P>>,
+    pub session: Session,
+    pub reply: Reply,
+    pub held: Held,
+    /// Since when commands have been held, rather than executed.
+    pub held_since: Option<Mono>,
+    /// The epoch of its first write since its last `WAIT`.
+    pub wrote_in: Option<Epoch>,
+    pub transaction: Transaction,
+    pub suspended: Option<Box<Suspended>>,
+}
+
+impl<P: Platform> Connection<P> {
+    pub fn new(worker: Rc<Worker<P>>, id: u64) -> Self {
+        Self {
+            worker,
+            session: Session::new(id),
+            reply: Reply::default(),
+            held: Held::default(),
+            held_since: None,
+            wrote_in: None,
+            transaction: Transaction::default(),
+            suspended: None,
+        }
+    }
+
+    #[inline]
+    pub fn is_backed_up(&self) -> bool {
+        self.reply.out.len() > OUTPUT_PAUSE_BYTES || self.held.len() > MAX_HOLDS
+    }
+
+    /// Holds the replies from `from` on, unless the lease already covers them.
+    #[inline]
+    pub fn gate_replies(&mut self, need: Need, from: usize, now: Mono) {
+        if need.wrote {
+            self.wrote_in.get_or_insert(need.epoch);
+        }
+        if self.worker.view().gate.release(need, now) != Release::Now {
+            self.held.hold(from, need, now + HOLD_LIMIT);
+            if need.frame > 0 {
+                self.worker.cut_now();
+            }
+        }
+    }
+
+    pub fn release(&mut self, has_input_ended: bool) -> Released {
+        let (now, view) = (self.worker.shared.platform.now(), self.worker.view());
+        if has_input_ended {
+            self.held.cut_waits_short(now + HOLD_LIMIT);
+        }
+        self.held.release(&view.gate, now, &mut self.reply.out)
+    }
+
+    /// The limit covers all of a pipeline's commands together.
+    pub fn has_waited_out(&mut self, now: Mono) -> bool {
+        now.since(*self.held_since.get_or_insert(now)) >= HOLD_LIMIT
+    }
+}
+
+impl<P: Platform> Drop for Connection<P> {
+    fn drop(&mut self) {
+        self.abandon_suspended();
+        if self.transaction.is_watching() {
+            self.transaction.unwatch(&mut self.worker.shared.store.open(self.worker.index));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! One hold of a worker's lane, during which commands run, and the checks before and after it.
+
+use seawall_store::{Authority, Db, KeyRef};
+use seawall_wire::command::Flags;
+use seawall_wire::error::CommandError;
+use seawall_wire::io::Platform;
+use seawall_wire::time::Mono;
+
+use super::connection::Connection;
+use super::route::{Route, Router};
+use crate::failover::Need;
+use crate::replication::budget_bytes;
+use crate::shared::View;
+
+pub const OUT_OF_MEMORY: CommandError =
+    CommandError::new("OOM command not allowed when used memory > 'maxmemory'.");
+
+pub struct Run<'s, 'r> {
+    pub db: Db<'s>,
+    pub view: &'r View,
+    pub router: Router<'r>,
+    pub now: Mono,
+    pub is_full: bool,
+    /// It runs the commands of a transaction or script, which cannot wait.
+    pub is_nested: bool,
+    /// Where the first reply that depends on the data starts, and the flags of all such commands.
+    pub touched: Option<(usize, Flags)>,
+}
+
+/// Why a command has not run.
+pub enum Halt {
+    /// It is counted as rejected, and spoils an open transaction.
+    Refused(CommandError),
+    /// The node is unsure of its role.
+    Held,
+    /// It must be the first of a run.
+    Apart,
+    NeedsEveryLane,
+}
+
+impl Run<'_, '_> {
+    /// Notes that the replies from `from` on depend on the data.
+    #[inline]
+    pub fn touch(&mut self, from: usize, flags: Flags) {
+        self.touched.get_or_insert((from, flags)).1 |= flags;
+    }
+}
+
+impl<P: Platform> Connection<P> {
+    /// Takes the worker's lane, or every lane, for `work`. Afterwards its replies are held until the
+    /// lease covers them. Also returns how long it took, in nanoseconds.
+    #[inline]
+    pub fn run<T>(
+        &mut self,
+        is_exclusive: bool,
+        work: impl FnOnce(&mut Self, &mut Run<'_, '_>) -> T,
+    ) -> (T, u64) {
+        let worker = self.worker.clone();
+        let (shared, store) = (&*worker.shared, &worker.shared.store);
+        // The lane comes before the view, so whoever changes the view and then takes the lane is obeyed.
+        let mut db = if is_exclusive { store.open_exclusive(worker.index) } else { store.open(worker.index) };
+        let (view, now) = (worker.view(), shared.platform.now());
+        let is_log_full = db.uncut_bytes() > budget_bytes(shared.config.maxmemory);
+        let router = Router::new(&view, now, shared.is_clustered(), is_log_full);
+        let epoch = view.gate.lease().map(|lease| lease.epoch);
+        let authority = epoch.filter(|_| router.is_primary()).map_or(Authority::Replica, Authority::Primary);
+        db.act_as(authority, shared.clock.read(now));
+        db.act_for(self.session.id);
+        db.select(self.session.database);
+        let is_full = store.is_full(shared.config.maxmemory);
+        let mut run = Run { db, view: &view, router, now, is_full, is_nested: false, touched: None };
+
+        let outcome = work(self, &mut run);
+
+        let (touched, has_started_a_run) = (run.touched, run.db.started_a_run());
+        let is_confirmed =
+            run.db.wants_confirmation() || touched.is_some_and(|(_, flags)| flags.contains(Flags::CONFIRMED));
+        let frame = if is_confirmed { store.lanes().open_frame() } else { 0 };
+        drop(run);
+        drop(view);
+        if has_started_a_run {
+            shared.cut_soon.notify_one();
+        }
+        if store.has_litter() {
+            worker.upkeep_wanted.notify_one();
+        }
+        let after = shared.platform.now();
+        if let Some((epoch, (from, flags))) = epoch.zip(touched) {
+            self.gate_replies(Need { epoch, wrote: flags.contains(Flags::WRITE), frame }, from, after);
+        }
+        (outcome, after.0 - now.0)
+    }
+
+    /// Whether a command with these flags and keys belongs on this node, and has room.
+    #[inline]
+    pub fn admit(&mut self, run: &Run<'_, '_>, flags: Flags, keys: &[KeyRef]) -> Result<(), Halt> {
+        match run.router.route(keys, flags.contains(Flags::WRITE), self.session.read_only) {
+            Route::Run if run.is_full && flags.contains(Flags::DENYOOM) => Err(Halt::Refused(OUT_OF_MEMORY)),
+            Route::Run => {
+                self.held_since = None;
+                Ok(())
+            }
+            Route::Refuse(error) => Err(Halt::Refused(error)),
+            Route::Hold if self.has_waited_out(run.now) => Err(Halt::Refused(run.router.give_up(keys))),
+            Route::Hold => Err(Halt::Held),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! A command that has not finished: a long reply that goes out in steps, or a blocked command.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use seawall_store::{Steps, Suspension, Waiter, Wake};
+use seawall_wire::command::Flags;
+use seawall_wire::error::CommandError;
+use seawall_wire::io::Platform;
+use seawall_wire::time::Mono;
+use tokio::sync::watch;
+
+use super::connection::Connection;
+use super::route::Route;
+use super::run::Run;
+use super::{HOLD_RECHECK, Pause};
+use crate::failover::Need;
+
+pub enum Suspended {
+    Steps(Steps),
+    Blocked(Blocked),
+}
+
+pub struct Blocked {
+    waiter: Arc<Waiter>,
+    deadline: Mono,
+    /// A new map may give its keys to another node.
+    maps: watch::Receiver<()>,
+}
+
+/// How a blocked command stands, unless it has been served.
+enum Standing {
+    WaitsUntil(Mono),
+    TimedOut,
+    Refused(CommandError),
+}
+
+impl<P: Platform> Connection<P> {
+    #[cold]
+    pub fn suspend(&mut self, suspension: Suspension, now: Mono) {
+        self.suspended = Some(Box::new(match suspension {
+            Suspension::Steps(steps) => Suspended::Steps(steps),
+            Suspension::Blocked(waiter, timeout) => Suspended::Blocked(Blocked {
+                waiter,
+                deadline: timeout.map_or(Mono::NEVER, |timeout| now + timeout),
+                maps: self.worker.shared.new_map.subscribe(),
+            }),
+        }));
+    }
+
+    /// Goes on with the suspended command. Returns `None` once there is none.
+    #[inline]
+    pub(super) fn resume(&mut self) -> Option<Pause> {
+        self.suspended.as_ref()?;
+        let mut suspended = self.suspended.take()?;
+        let pause = match &mut *suspended {
+            Suspended::Steps(_) if self.is_backed_up() => Pause::Output,
+            Suspended::Steps(steps) => {
+                let step = |this: &mut Self, run: &mut Run<'_, '_>| {
+                    run.touch(this.reply.out.len(), Flags::READONLY);
+                    steps(&mut run.db, &mut this.reply)
+                };
+                self.run(false, step).0.then_some(Pause::Turn)?
+            }
+            Suspended::Blocked(blocked) => Pause::Blocked(self.look_again(blocked)?),
+        };
+        self.suspended = Some(suspended);
+        Some(pause)
+    }
+
+    /// Ends when a blocked command should look again.
+    pub fn woken(&self) -> impl Future<Output = ()> + use<P> {
+        let blocked = match self.suspended.as_deref() {
+            Some(Suspended::Blocked(blocked)) => Some((blocked.waiter.clone(), blocked.maps.clone())),
+            _ => None,
+        };
+        async move {
+            let Some((waiter, mut maps)) = blocked else { return std::future::pending().await };
+            tokio::select! { biased; () = poll_fn(|cx| waiter.poll_woken(cx)) => {}, _ = maps.changed() => {} }
+        }
+    }
+
+    /// For a connection that is about to close.
+    pub fn abandon_suspended(&mut self) {
+        if let Some(Suspended::Blocked(blocked)) = self.suspended.take().as_deref() {
+            self.worker.shared.store.open(self.worker.index).unblock(&blocked.waiter);
+        }
+    }
+
+    /// Replies if it can. Otherwise returns when to look again.
+    fn look_again(&mut self, blocked: &mut Blocked) -> Option<Mono> {
+        let mut wake = blocked.waiter.take_wake();
+        loop {
+            if let Some(Wake::Served(mut reply, epoch)) = wake {
+                let (from, now) = (self.reply.out.len(), self.worker.shared.platform.now());
+                self.reply.out.append(&mut reply);
+                let wrote = blocked.waiter.is_write();
+                epoch.inspect(|&epoch| self.gate_replies(Need { epoch, wrote, frame: 0 }, from, now));
+                return None;
+            }
+            blocked.maps.mark_unchanged();
+            let (standing, _) = self.run(false, |this, run| blocked.retry(run, this.session.read_only));
+            wake = blocked.waiter.take_wake();
+            match (&wake, standing) {
+                (Some(Wake::Served(..)), _) | (Some(Wake::Retry), Standing::WaitsUntil(_)) => continue,
+                (None, Standing::WaitsUntil(time)) => return Some(time),
+                (_, Standing::TimedOut) => self.reply.null_array(),
+                (_, Standing::Refused(error)) => self.reply.error(&error),
+            }
+            return None;
+        }
+    }
+}
+
+impl Blocked {
+    fn retry(&self, run: &mut Run<'_, '_>, accepts_replica_reads: bool) -> Standing {
+        let standing =
+            match run.router.route(self.waiter.keys(), self.waiter.is_write(), accepts_replica_reads) {
+                Route::Refuse(error) => Standing::Refused(error),
+                _ if run.now >= self.deadline => Standing::TimedOut,
+                Route::Hold => return Standing::WaitsUntil(self.deadline.min(run.now + HOLD_RECHECK)),
+                Route::Run => {
+                    run.db.retry(&self.waiter);
+                    return Standing::WaitsUntil(self.deadline);
+                }
+            };
+        run.db.unblock(&self.waiter);
+        standing
+    }
+}

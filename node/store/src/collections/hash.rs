@@ -1,0 +1,192 @@
+//! Hashes. A pack holds each field and then its value. Only the large form has field deadlines,
+//! which it keeps as a sorted set.
+//!
+//! An expired field stays until the primary logs its removal, so every read takes the time and
+//! hides it.
+
+use super::dict::Dict;
+use super::pack::{self, Pack, same};
+use super::{Collection, Edit, Parts, Pieces, Sequence, SortedSet, View, stored_as};
+use crate::clock::Deadline;
+use crate::key::KeyHasher;
+use crate::log::Malformed;
+
+/// Set in the cursors, and in the first byte of the pieces, that carry deadlines.
+const DEADLINES: u64 = 1 << 63;
+
+#[derive(Clone, Debug)]
+pub struct Hash {
+    pub fields: Dict,
+    deadlines: Option<Box<SortedSet>>,
+}
+
+impl Hash {
+    pub fn footprint(&self) -> usize {
+        self.fields.footprint() + self.deadlines.as_ref().map_or(0, |deadlines| deadlines.footprint())
+    }
+
+    pub fn deadline_allocations(&self) -> usize {
+        self.deadlines.as_ref().map_or(0, |set| set.scores.allocations() + set.tree().allocations())
+    }
+
+    pub fn shed(&mut self, allocations: usize) {
+        self.fields.shed(allocations / 2);
+        self.deadlines.iter_mut().for_each(|set| set.shed(allocations / 2));
+    }
+
+    /// The earliest deadline of a field.
+    #[inline]
+    pub fn due(&self) -> Deadline {
+        let Some(deadlines) = &self.deadlines else { return Deadline::MAX };
+        View::Large(&**deadlines).iter().next().map_or(Deadline::MAX, |(deadline, _)| deadline as Deadline)
+    }
+
+    /// The fields whose deadline is before `now`, earliest first.
+    pub fn expired(&self, now: Deadline) -> impl ExactSizeIterator<Item = &[u8]> {
+        let deadlines = self.deadlines();
+        deadlines
+            .range(0..deadlines.partition_point(|(at, _)| (at as Deadline) < now))
+            .map(|(_, field)| field)
+    }
+
+    #[inline]
+    fn deadlines(&self) -> View<'_, SortedSet> {
+        self.deadlines.as_deref().map_or(View::EMPTY, View::Large)
+    }
+
+    fn set_deadline(&mut self, field: &[u8], deadline: Option<Deadline>) -> bool {
+        let (old, new) = (self.deadlines().score(field), deadline.map(|deadline| deadline as f64));
+        if old != new {
+            let deadlines = self.deadlines_mut();
+            deadlines.put(field, old, new);
+            if deadlines.is_empty() {
+                self.deadlines = None;
+            }
+        }
+        old != new
+    }
+
+    fn deadlines_mut(&mut self) -> &mut SortedSet {
+        self.deadlines.get_or_insert_with(|| Box::new(SortedSet::new(self.fields.hasher().derive(0))))
+    }
+}
+
+impl Collection for Hash {
+    stored_as!(Hash);
+    const MAX_PACKED_ELEMENTS: usize = 2 * 128;
+
+    fn from_pack(pack: Pack<'_>, hasher: KeyHasher) -> Self {
+        let mut fields = Dict::new(hasher);
+        pack.pairs().for_each(|(field, value)| _ = fields.insert(field, value));
+        Self { fields, deadlines: None }
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.fields.len() == 0
+    }
+}
+
+impl Pieces for Hash {
+    fn write_piece(&self, cursor: u64, out: &mut Vec<u8>) -> Option<u64> {
+        out.push((cursor & DEADLINES != 0).into());
+        if cursor & DEADLINES != 0 {
+            return Some(self.deadlines.as_ref()?.write_piece(cursor & !DEADLINES, out)? | DEADLINES);
+        }
+        let (pairs, next) = self.fields.page_records(cursor as usize);
+        pairs.flat_map(|(field, value)| [field, value]).for_each(|element| pack::push(out, element));
+        next.map(|page| page as u64).or(self.deadlines.is_some().then_some(DEADLINES))
+    }
+
+    fn absorb(&mut self, piece: &[u8]) -> Result<(), Malformed> {
+        match piece.split_first().ok_or(Malformed)? {
+            (0, pairs) => Pack::checked(pairs, 2)?
+                .pairs()
+                .for_each(|(field, value)| _ = self.fields.insert(field, value)),
+            (_, deadlines) => self.deadlines_mut().absorb(deadlines)?,
+        }
+        Ok(())
+    }
+}
+
+impl<'a> View<'a, Hash> {
+    #[inline]
+    pub fn len(self, now: Deadline) -> usize {
+        match self {
+            Self::Packed(pack) => pack.count() / 2,
+            Self::Large(hash) => hash.fields.len() - hash.expired(now).len(),
+        }
+    }
+
+    #[inline]
+    pub fn get(self, field: &[u8], now: Deadline) -> Option<&'a [u8]> {
+        match self {
+            Self::Packed(pack) => pack.pairs().find(|(other, _)| same(other, field)).map(|(_, value)| value),
+            Self::Large(hash) => hash.fields.get(field).filter(|_| !self.has_expired(field, now)),
+        }
+    }
+
+    #[inline]
+    pub fn deadline(self, field: &[u8]) -> Option<Deadline> {
+        let Self::Large(Hash { deadlines: Some(deadlines), .. }) = self else { return None };
+        View::Large(&**deadlines).score(field).map(|deadline| deadline as Deadline)
+    }
+
+    #[inline]
+    pub fn has_expired(self, field: &[u8], now: Deadline) -> bool {
+        self.deadline(field).is_some_and(|deadline| deadline < now)
+    }
+}
+
+impl Edit<'_, Hash> {
+    /// Keeps the field's deadline. Returns whether the field is new.
+    #[inline]
+    pub fn set(&mut self, field: &[u8], value: &[u8]) -> bool {
+        self.note(true);
+        let pack = match self.parts(4 + field.len() + value.len()) {
+            Parts::Large(hash) => return hash.fields.insert(field, value),
+            Parts::Packed(pack) => pack,
+        };
+        match find(Pack(pack), field) {
+            Some([_, start, end]) => pack::splice(pack, start..end, &[value]),
+            None => {
+                [field, value].into_iter().for_each(|element| pack::push(pack, element));
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Returns whether the field was there.
+    pub fn remove(&mut self, field: &[u8]) -> bool {
+        self.set_deadline(field, None);
+        let was_there = match self.parts(0) {
+            Parts::Large(hash) => hash.fields.remove(field),
+            Parts::Packed(pack) => {
+                find(Pack(pack), field).map(|[start, _, end]| pack.drain(start..end)).is_some()
+            }
+        };
+        self.note(was_there)
+    }
+
+    /// Only a field that is there may get a deadline.
+    #[inline]
+    pub fn set_deadline(&mut self, field: &[u8], deadline: Option<Deadline>) {
+        if deadline.is_some() || matches!(self.view(), View::Large(Hash { deadlines: Some(_), .. })) {
+            let is_changed = self.large().set_deadline(field, deadline);
+            self.note(is_changed);
+        }
+    }
+}
+
+/// Where a field starts, where its value starts, and where that ends.
+#[inline]
+fn find(pack: Pack<'_>, field: &[u8]) -> Option<[usize; 3]> {
+    let mut spans = pack.spans();
+    loop {
+        let ((start, other), (value, _)) = (spans.next()?, spans.next()?);
+        if same(other, field) {
+            return Some([start.start, value.start, value.end]);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Sorted sets. A record is a [`score`] and then its member, so records sort as plain bytes. The
+//! large form also has a dictionary from member to score.
+
+use std::ops::Range;
+
+use super::dict::Dict;
+use super::pack::{self, Pack, same};
+use super::sequence::Sequence;
+use super::tree::{Tree, WHOLE};
+use super::{Collection, Edit, PIECE_BYTES, Parts, Pieces, View, score, stored_as};
+use crate::key::KeyHasher;
+use crate::log::Malformed;
+
+/// A score and its member.
+pub type Scored<'a> = (f64, &'a [u8]);
+
+#[derive(Clone, Debug)]
+pub struct SortedSet {
+    pub scores: Dict,
+    order: Tree,
+}
+
+impl SortedSet {
+    pub fn new(hasher: KeyHasher) -> Self {
+        Self { scores: Dict::new(hasher), order: Tree::new(WHOLE) }
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.scores.footprint() + self.order.footprint()
+    }
+
+    pub fn shed(&mut self, allocations: usize) {
+        self.scores.shed(allocations / 2);
+        self.order.shed(allocations / 2);
+    }
+
+    /// The score in one of the dictionary's values.
+    #[inline]
+    pub fn score_in(value: &[u8]) -> f64 {
+        f64::from_le_bytes(value.try_into().expect("a score has 8 bytes"))
+    }
+
+    /// Gives a member a score, or with `None` removes it. `old` is its present score.
+    pub fn put(&mut self, member: &[u8], old: Option<f64>, new: Option<f64>) {
+        if let Some(old) = old {
+            let rank = View::Large(&*self).rank((old, member));
+            self.order.remove(rank..rank + 1);
+        }
+        let Some(new) = new else {
+            self.scores.remove(member);
+            return;
+        };
+        self.order.insert(View::Large(&*self).rank((new, member)), &[&score::encode(new), member]);
+        // Adding zero makes -0 the 0 that the tree holds.
+        self.scores.insert(member, &(new + 0.0).to_le_bytes());
+    }
+
+    fn push(&mut self, record: &[u8]) {
+        let (score, member) = score::split(record);
+        self.scores.insert(member, &score.to_le_bytes());
+        self.order.push(record);
+    }
+}
+
+impl Collection for SortedSet {
+    stored_as!(SortedSet);
+    const MAX_PACKED_ELEMENTS: usize = 128;
+
+    fn from_pack(pack: Pack<'_>, hasher: KeyHasher) -> Self {
+        let mut set = Self::new(hasher);
+        pack.for_each(|record| set.push(record));
+        set
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.order.len() == 0
+    }
+}
+
+impl Sequence for SortedSet {
+    #[inline]
+    fn tree(&self) -> &Tree {
+        &self.order
+    }
+
+    #[inline]
+    fn tree_mut(&mut self) -> &mut Tree {
+        &mut self.order
+    }
+}
+
+impl Pieces for SortedSet {
+    fn write_piece(&self, cursor: u64, out: &mut Vec<u8>) -> Option<u64> {
+        self.order.write_pack(cursor as usize, PIECE_BYTES, out).map(|rank| rank as u64)
+    }
+
+    fn absorb(&mut self, piece: &[u8]) -> Result<(), Malformed> {
+        Pack::checked(piece, 1).map(|pack| pack.for_each(|record| self.push(record)))
+    }
+}
+
+impl<'a> View<'a, SortedSet> {
+    #[inline]
+    pub fn len(self) -> usize {
+        self.record_count()
+    }
+
+    #[inline]
+    pub fn score(self, member: &[u8]) -> Option<f64> {
+        match self {
+            Self::Packed(pack) => pack
+                .filter(|record| member.is_empty() || record.last() == member.last())
+                .map(score::split)
+                .find_map(|(score, other)| same(other, member).then_some(score)),
+            Self::Large(set) => set.scores.get(member).map(SortedSet::score_in),
+        }
+    }
+
+    /// How many members sort before this one.
+    #[inline]
+    pub fn rank(self, (score, member): Scored<'_>) -> usize {
+        let score = score::encode(score);
+        // No score is the start of another, so a record that does not start with this one differs within it.
+        self.rank_where(|record| match record.iter().zip(&score).find(|(byte, wanted)| byte != wanted) {
+            Some((byte, wanted)) => byte < wanted,
+            None => record[score.len()..] < *member,
+        })
+    }
+
+    /// How many members come before the first that is not `is_before`.
+    #[inline]
+    pub fn partition_point(self, is_before: impl Fn(Scored<'_>) -> bool) -> usize {
+        self.rank_where(|record| is_before(score::split(record)))
+    }
+
+    #[inline]
+    pub fn range(
+        self,
+        ranks: Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = Scored<'a>> + ExactSizeIterator {
+        self.records(ranks).map(score::split)
+    }
+
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = Scored<'a>> + ExactSizeIterator {
+        self.range(0..self.len())
+    }
+}
+
+impl Edit<'_, SortedSet> {
+    /// Gives a member a score, or with `None` removes it. `old` is its present score.
+    pub fn put(&mut self, member: &[u8], old: Option<f64>, new: Option<f64>) {
+        if !self.note(old != new) {
+            return;
+        }
+        if let Parts::Large(set) = self.parts(if new.is_some() { 12 + member.len() } else { 0 }) {
+            return set.put(member, old, new);
+        }
+        if let Some(old) = old {
+            let rank = self.view().rank((old, member));
+            self.remove_records(rank..rank + 1);
+        }
+        if let Some(new) = new {
+            self.insert_record(self.view().rank((new, member)), &[&score::encode(new), member]);
+        }
+    }
+
+    /// Adds a new member that sorts after all the others.
+    pub fn push(&mut self, (score, member): Scored<'_>) {
+        self.note(true);
+        let encoded = score::encode(score);
+        match self.parts(2 + encoded.len() + member.len()) {
+            Parts::Packed(pack) => pack::splice(pack, pack.len()..pack.len(), &[&encoded, member]),
+            Parts::Large(set) => set.push(&[&encoded, member].concat()),
+        }
+    }
+
+    pub fn remove_range(&mut self, ranks: Range<usize>) {
+        if let Parts::Large(SortedSet { scores, order }) = self.parts(0) {
+            order.range(ranks.clone()).for_each(|record| _ = scores.remove(score::split(record).1));
+        }
+        self.remove_records(ranks);
+    }
+}

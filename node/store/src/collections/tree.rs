@@ -1,0 +1,415 @@
+//! A sequence of byte strings in a B-tree that finds them by rank. Cloning one shares its nodes,
+//! which are copied only when a shared one is written.
+//!
+//! A leaf holds its records end to end. A branch holds each child's size, and the start of each
+//! child's first record, so a caller that keeps its records sorted can also search them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::pack;
+use crate::memory::prefetch;
+
+const MAX_RECORDS: usize = 64;
+const MAX_LEAF_BYTES: usize = 4 << 10;
+const RECORD_OVERHEAD_BYTES: usize = 8;
+
+/// The key length of a tree that is sorted by whole records. Branches keep this much of a record.
+pub const WHOLE: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Tree {
+    root: Child,
+    key_len: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Child {
+    len: usize,
+    bytes: usize,
+    node: Arc<Node>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Node {
+    /// A leaf's records, or a key for each child.
+    bytes: Vec<u8>,
+    ends: Vec<u32>,
+    children: Vec<Child>,
+}
+
+impl Tree {
+    /// Searches will look at the first `key_len` bytes of a record, or with [`WHOLE`] at all of it.
+    pub fn new(key_len: usize) -> Self {
+        Self { root: Child::default(), key_len }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.root.len
+    }
+
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        size_of::<Node>() + self.root.bytes + self.root.bytes / 8 + self.root.len * RECORD_OVERHEAD_BYTES
+    }
+
+    /// A leaf is three.
+    pub fn allocations(&self) -> usize {
+        3 * (self.len() / MAX_RECORDS).max(self.root.bytes / MAX_LEAF_BYTES).min(self.len())
+    }
+
+    pub fn shed(&mut self, allocations: usize) {
+        let records = (self.len() * allocations).div_ceil(self.allocations().max(1));
+        self.remove(self.len().saturating_sub(records)..self.len());
+    }
+
+    /// Gets records by rank, quickly while the ranks are near each other.
+    #[inline]
+    pub fn reader<'a>(&'a self) -> impl FnMut(usize) -> &'a [u8] + Clone {
+        let (mut leaf, mut ranks) = (&*self.root.node, 0..0);
+        move |rank| {
+            if !ranks.contains(&rank) {
+                let index;
+                (leaf, index) = self.root.leaf_at(rank);
+                ranks = rank - index..rank - index + leaf.ends.len();
+            }
+            leaf.record(rank - ranks.start)
+        }
+    }
+
+    #[inline]
+    pub fn range(&self, ranks: Range<usize>) -> impl DoubleEndedIterator<Item = &[u8]> + ExactSizeIterator {
+        ranks.map(self.reader())
+    }
+
+    /// How many records come before the first that is not `is_before`.
+    #[inline]
+    pub fn partition_point(&self, is_before: impl Fn(&[u8]) -> bool) -> usize {
+        let (mut node, mut rank) = (&*self.root.node, 0);
+        while !node.children.is_empty() {
+            let index = node.search(1, |index| match node.record(index) {
+                key if key.len() == WHOLE => is_before(node.children[index].first()),
+                key => is_before(key),
+            }) - 1;
+            let next = &*node.children[index].node;
+            prefetch::read(next);
+            rank += node.children[..index].iter().map(|child| child.len).sum::<usize>();
+            node = next;
+            node.prefetch();
+        }
+        rank + node.search(0, |index| is_before(node.record(index)))
+    }
+
+    /// Inserts one record, made of `parts`.
+    pub fn insert(&mut self, rank: usize, parts: &[&[u8]]) {
+        assert!(rank <= self.len());
+        if let Some(sibling) = self.root.insert(rank, parts, self.key_len) {
+            let mut node = Node::default();
+            node.adopt(0, std::mem::take(&mut self.root), self.key_len);
+            node.adopt(1, sibling, self.key_len);
+            self.root = Child::new(node);
+        }
+    }
+
+    pub fn push(&mut self, record: &[u8]) {
+        self.insert(self.len(), &[record]);
+    }
+
+    pub fn remove(&mut self, ranks: Range<usize>) {
+        assert!(ranks.end <= self.len());
+        if !ranks.is_empty() {
+            self.root.remove(ranks, self.key_len);
+        }
+        while let [only] = &self.root.node.children[..] {
+            self.root = only.clone();
+        }
+    }
+
+    /// Appends records from `rank` on as a pack of about `bytes`, and returns the next rank, if any.
+    pub fn write_pack(&self, mut rank: usize, bytes: usize, out: &mut Vec<u8>) -> Option<usize> {
+        let (mut read, limit) = (self.reader(), out.len() + bytes);
+        while rank < self.len() && out.len() < limit {
+            pack::push(out, read(rank));
+            rank += 1;
+        }
+        (rank < self.len()).then_some(rank)
+    }
+}
+
+impl Child {
+    fn new(node: Node) -> Self {
+        let (len, bytes) = match &node.children[..] {
+            [] => (node.ends.len(), node.bytes.len()),
+            children => {
+                children.iter().fold((0, 0), |(len, bytes), child| (len + child.len, bytes + child.bytes))
+            }
+        };
+        Self { len, bytes, node: Arc::new(node) }
+    }
+
+    fn first(&self) -> &[u8] {
+        self.leaf_at(0).0.record(0)
+    }
+
+    #[inline]
+    fn leaf_at(&self, mut rank: usize) -> (&Node, usize) {
+        let mut child = self;
+        while !child.node.children.is_empty() {
+            let index;
+            (index, rank) = child.node.locate(rank, child.len);
+            child = &child.node.children[index];
+        }
+        (&child.node, rank)
+    }
+
+    /// Returns a new right-hand sibling if it had to split.
+    fn insert(&mut self, rank: usize, parts: &[&[u8]], key_len: usize) -> Option<Self> {
+        let size = parts.iter().map(|part| part.len()).sum::<usize>();
+        let is_leaf = self.node.children.is_empty();
+        let is_full =
+            is_leaf && self.len > 0 && (self.len == MAX_RECORDS || self.bytes + size > MAX_LEAF_BYTES);
+        // A new leaf at the end leaves the others full, as queues and logs want.
+        if is_full && (rank == 0 || rank == self.len) {
+            let mut leaf = Node::default();
+            leaf.bytes.reserve(if size < MAX_LEAF_BYTES / 16 { 16 * size } else { size });
+            leaf.put(0..0, parts);
+            return Some(if rank == 0 { std::mem::replace(self, Self::new(leaf)) } else { Self::new(leaf) });
+        }
+        let node = Arc::make_mut(&mut self.node);
+        if is_leaf {
+            node.put(rank..rank, parts);
+        } else {
+            // A record between two children joins the left one, so the right one's key stays true.
+            let (index, within) = rank.checked_sub(1).map_or((0, 0), |before| {
+                let (index, within) = node.locate(before, self.len);
+                (index, within + 1)
+            });
+            if let Some(sibling) = node.children[index].insert(within, parts, key_len) {
+                node.adopt(index + 1, sibling, key_len);
+            }
+            if within == 0 {
+                node.renew_key(index, key_len);
+            }
+        }
+        (self.len, self.bytes) = (self.len + 1, self.bytes + size);
+        (is_full || node.children.len() > MAX_RECORDS).then(|| {
+            let upper = Self::new(node.split_off(node.ends.len() / 2));
+            (self.len, self.bytes) = (self.len - upper.len, self.bytes - upper.bytes);
+            upper
+        })
+    }
+
+    fn remove(&mut self, ranks: Range<usize>, key_len: usize) {
+        let node = Arc::make_mut(&mut self.node);
+        if node.children.is_empty() {
+            node.cut(ranks.clone());
+            (self.len, self.bytes) = (node.ends.len(), node.bytes.len());
+            return;
+        }
+        let ((first, mut start), mut left) = (node.locate(ranks.start, self.len), ranks.len());
+        let mut index = first;
+        while left > 0 {
+            let child = &mut node.children[index];
+            let taken = left.min(child.len - start);
+            self.bytes -= child.bytes;
+            if taken == child.len {
+                node.disown(index);
+            } else {
+                child.remove(start..start + taken, key_len);
+                self.bytes += child.bytes;
+                if start == 0 {
+                    node.renew_key(index, key_len);
+                }
+                index += 1;
+            }
+            (left, start) = (left - taken, 0);
+        }
+        self.len -= ranks.len();
+        node.merge_if_small(first);
+    }
+}
+
+impl Node {
+    #[inline]
+    fn start(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.ends[before] as usize)
+    }
+
+    #[inline]
+    fn record(&self, index: usize) -> &[u8] {
+        &self.bytes[self.start(index)..self.ends[index] as usize]
+    }
+
+    /// A search would otherwise wait for one line after another.
+    #[inline]
+    fn prefetch(&self) {
+        self.ends.iter().step_by(16).for_each(|end| prefetch::read(end));
+        self.bytes.iter().step_by(64).take(MAX_LEAF_BYTES / 64).for_each(|byte| prefetch::read(byte));
+    }
+
+    #[inline]
+    fn search(&self, mut low: usize, is_before: impl Fn(usize) -> bool) -> usize {
+        let mut high = self.ends.len();
+        while low < high {
+            let middle = (low + high) / 2;
+            (low, high) = if is_before(middle) { (middle + 1, high) } else { (low, middle) };
+        }
+        low
+    }
+
+    /// The child that holds `rank` of this branch's `len`, and the rank within it.
+    #[inline]
+    fn locate(&self, mut rank: usize, len: usize) -> (usize, usize) {
+        if rank < len / 2 {
+            let mut index = 0;
+            while rank >= self.children[index].len {
+                (rank, index) = (rank - self.children[index].len, index + 1);
+            }
+            return (index, rank);
+        }
+        let (mut index, mut start) = (self.children.len(), len);
+        while rank < start {
+            (index, start) = (index - 1, start - self.children[index - 1].len);
+        }
+        (index, rank - start)
+    }
+
+    /// Puts one record in place of some.
+    #[inline]
+    fn put(&mut self, replaced: Range<usize>, parts: &[&[u8]]) {
+        let (index, size) = (replaced.start, parts.iter().map(|part| part.len()).sum::<usize>());
+        let span = self.start(index)..self.start(replaced.end);
+        pack::reserve_snugly(&mut self.bytes, size.saturating_sub(span.len()));
+        let mut gap = pack::resize_span(&mut self.bytes, span.clone(), size);
+        for part in parts {
+            gap.split_off_mut(..part.len()).expect("the gap was measured").copy_from_slice(part);
+        }
+        if replaced.is_empty() {
+            self.ends.insert(index, span.end as u32);
+        }
+        let growth = (size as u32).wrapping_sub(span.len() as u32);
+        self.ends[index..].iter_mut().for_each(|end| *end = end.wrapping_add(growth));
+    }
+
+    #[inline]
+    fn cut(&mut self, records: Range<usize>) {
+        let span = self.start(records.start)..self.start(records.end);
+        self.ends[records.end..].iter_mut().for_each(|end| *end -= span.len() as u32);
+        self.ends.drain(records);
+        self.bytes.drain(span);
+        if self.bytes.capacity() > 2 * self.bytes.len().max(MAX_LEAF_BYTES) {
+            self.bytes.shrink_to_fit();
+        }
+    }
+
+    fn split_off(&mut self, index: usize) -> Self {
+        let start = self.start(index);
+        let ends = self.ends.drain(index..).map(|end| end - start as u32).collect();
+        let children = self.children.split_off(index.min(self.children.len()));
+        let upper = Self { bytes: self.bytes.split_off(start), ends, children };
+        self.bytes.shrink_to_fit();
+        self.ends.shrink_to(MAX_RECORDS);
+        upper
+    }
+
+    fn adopt(&mut self, index: usize, child: Child, key_len: usize) {
+        self.put(index..index, &[]);
+        self.children.insert(index, child);
+        self.renew_key(index, key_len);
+    }
+
+    fn disown(&mut self, index: usize) -> Child {
+        self.cut(index..index + 1);
+        self.children.remove(index)
+    }
+
+    #[inline]
+    fn renew_key(&mut self, index: usize, key_len: usize) {
+        if key_len > 0 {
+            let first = self.children[index].node.record(0);
+            let key = smallvec::SmallVec::<[u8; 64]>::from_slice(&first[..first.len().min(key_len)]);
+            self.put(index..index + 1, &[&key]);
+        }
+    }
+
+    /// Joins a child that has become small to a neighbour, if that leaves room.
+    fn merge_if_small(&mut self, index: usize) {
+        let load = |child: &Child| match child.node.children.len() {
+            0 => (child.len * MAX_LEAF_BYTES / MAX_RECORDS).max(child.bytes),
+            children => children * MAX_LEAF_BYTES / MAX_RECORDS,
+        };
+        if self.children.get(index).is_none_or(|child| load(child) > MAX_LEAF_BYTES / 4) {
+            return;
+        }
+        let fits = |&left: &usize| {
+            self.children
+                .get(left..left + 2)
+                .is_some_and(|pair| load(&pair[0]) + load(&pair[1]) <= MAX_LEAF_BYTES * 7 / 8)
+        };
+        let Some(left) = (index.saturating_sub(1)..=index).find(fits) else { return };
+        let (right, left) = (self.disown(left + 1), &mut self.children[left]);
+        (left.len, left.bytes) = (left.len + right.len, left.bytes + right.bytes);
+        let node = Arc::make_mut(&mut left.node);
+        let start = node.bytes.len() as u32;
+        node.ends.extend(right.node.ends.iter().map(|end| start + end));
+        node.bytes.reserve_exact(right.node.bytes.len());
+        node.bytes.extend_from_slice(&right.node.bytes);
+        node.children.extend_from_slice(&right.node.children);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_holds(tree: &Tree, model: &[Vec<u8>]) {
+        assert!(
+            tree.range(0..tree.len()).eq(model) && tree.range(0..tree.len()).rev().eq(model.iter().rev())
+        );
+        assert_eq!(tree.root.bytes, model.iter().map(Vec::len).sum());
+    }
+
+    fn height(child: &Child) -> usize {
+        1 + child.node.children.first().map_or(0, height)
+    }
+
+    #[test]
+    fn it_behaves_like_a_sorted_vector_and_leaves_earlier_copies_alone() {
+        let (mut tree, mut model) = (Tree::new(WHOLE), Vec::<Vec<u8>>::new());
+        let (mut random, mut tallest) = (fastrand::Rng::with_seed(1), 0);
+        for removing in [0, 30, 50, 90, 10, 100] {
+            let (frozen, before) = (tree.clone(), model.clone());
+            for _ in 0..12_000 {
+                let padding = [0, 0, 0, 40, WHOLE, 5000][random.usize(..51) / 10];
+                let record = [vec![b'5'; padding], random.u32(..).to_string().into()].concat();
+                let rank = tree.partition_point(|other| *other < record[..]);
+                assert_eq!(rank, model.partition_point(|other| *other < record));
+                if random.u32(..100) >= removing {
+                    tree.insert(rank, &[&record[..1], &record[1..]]);
+                    model.insert(rank, record);
+                } else {
+                    let count = if random.u32(..500) == 0 { random.usize(..400) } else { 1 };
+                    let start = random.usize(..=model.len());
+                    let ranks = start..model.len().min(start + count);
+                    tree.remove(ranks.clone());
+                    model.drain(ranks);
+                }
+            }
+            assert_holds(&tree, &model);
+            assert_holds(&frozen, &before);
+            tallest = tallest.max(height(&tree.root));
+        }
+        tree.remove(tree.len().min(1)..tree.len());
+        assert!(tallest > 2 && height(&tree.root) == 1);
+    }
+
+    #[test]
+    fn pushing_at_either_end_fills_every_leaf() {
+        let mut tree = Tree::new(0);
+        for number in 0..32 * MAX_RECORDS {
+            tree.insert(if number % 2 == 0 { 0 } else { tree.len() }, &[b"job"]);
+        }
+        assert!(tree.root.node.children.len() <= 33);
+    }
+}

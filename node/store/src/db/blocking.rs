@@ -1,0 +1,211 @@
+//! Blocked commands.
+//!
+//! A blocked command queues on its keys. Whoever changes one of them runs the queued writes again
+//! in their order of arrival, before letting go of the slot, and leaves each its reply. Reads, and
+//! everything on a replica, are only woken, and try again on their own workers.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{self, Poll, Waker};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use seawall_wire::command::{self, DataCommand, Flags};
+use seawall_wire::database::Database;
+use seawall_wire::output::Output;
+use seawall_wire::resp::{OwnedArgs, Protocol, Reply};
+use seawall_wire::slot::Slot;
+use seawall_wire::topology::Epoch;
+
+use super::{Authority, Call, Context, Db, Suspension};
+use crate::commands;
+use crate::events::{Class, Observer};
+use crate::interests::Interest;
+use crate::key::{Key, KeyRef};
+use crate::value::Type;
+
+/// What a command that has found nothing wants to wait for.
+pub struct Block {
+    /// It runs again when a key changes and has this type, or with `None` on any change.
+    pub kind: Option<Type>,
+    pub timeout: Option<Duration>,
+    /// What to run again, if not the request itself. Its keys are the same words.
+    pub request: Option<OwnedArgs>,
+}
+
+pub struct Waiter {
+    ticket: u64,
+    client: u64,
+    database: Database,
+    protocol: Protocol,
+    command: DataCommand,
+    is_write: bool,
+    request: OwnedArgs,
+    keys: Vec<KeyRef>,
+    kind: Option<Type>,
+    mailbox: Mutex<(Option<Wake>, Option<Waker>)>,
+}
+
+pub enum Wake {
+    /// [`Db::retry`] may now succeed.
+    Retry,
+    /// It has run, in this epoch if on a primary, and has left its queues.
+    Served(Output, Option<Epoch>),
+}
+
+impl Waiter {
+    pub fn keys(&self) -> &[KeyRef] {
+        &self.keys
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.is_write
+    }
+
+    /// Ready when [`Waiter::take_wake`] has something.
+    pub fn poll_woken(&self, cx: &mut task::Context<'_>) -> Poll<()> {
+        let (wake, waker) = &mut *self.mailbox.lock();
+        *waker = Some(cx.waker().clone());
+        if wake.is_some() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    pub fn take_wake(&self) -> Option<Wake> {
+        self.mailbox.lock().0.take()
+    }
+
+    fn wake(&self, new: Wake) {
+        let (wake, waker) = &mut *self.mailbox.lock();
+        *wake = Some(new);
+        waker.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+impl Context<'_> {
+    /// Tells those who are interested in a key that it has changed.
+    pub fn signal(&mut self, slot: Slot, interest: &mut Interest, is_flush: bool) {
+        for listener in interest.listeners.drain(..) {
+            listener.on_change((!is_flush).then_some(&interest.key), self.client);
+        }
+        if self.authority == Authority::Replica {
+            interest.waiters.values().for_each(|waiter| waiter.wake(Wake::Retry));
+        } else if !interest.waiters.is_empty()
+            && self.ready.back().is_none_or(|last| (last.0, &last.1) != (slot, &interest.key))
+        {
+            self.ready.push_back((slot, interest.key.clone()));
+        }
+    }
+
+    /// Calls `tell` with the observer and the present client, if it wants this class.
+    #[inline]
+    pub fn observe(&self, class: Class, tell: impl FnOnce(&dyn Observer, u64)) {
+        if self.observed.intersects(class)
+            && let Some(observer) = self.store.observer.get()
+        {
+            tell(&**observer, self.client);
+        }
+    }
+}
+
+impl Db<'_> {
+    /// Returns false inside a transaction or script, where the command must reply at once.
+    pub(crate) fn block(&mut self, block: Block) -> bool {
+        self.block = (!self.is_atomic).then(|| block.into());
+        !self.is_atomic
+    }
+
+    /// Runs a waiter's command again, unless it has been served.
+    pub fn retry(&mut self, waiter: &Arc<Waiter>) {
+        self.run_again(waiter);
+        self.unlock();
+    }
+
+    /// Takes a waiter out of its queues. It may have been served just before.
+    pub fn unblock(&mut self, waiter: &Waiter) {
+        let call = self.reach_keys(waiter);
+        self.dequeue(waiter, &call);
+        self.unlock();
+    }
+
+    #[cold]
+    pub(super) fn enqueue(
+        &mut self,
+        block: Block,
+        command: DataCommand,
+        call: &Call<'_>,
+        protocol: Protocol,
+    ) {
+        let waiter = Arc::new(Waiter {
+            ticket: self.context.store.tickets.fetch_add(1, Relaxed),
+            client: self.context.client,
+            database: self.database,
+            protocol,
+            command,
+            is_write: command::resolve(call.args).is_ok_and(|spec| spec.is(Flags::WRITE)),
+            request: block.request.unwrap_or_else(|| call.iter().collect()),
+            keys: call.keys.to_vec(),
+            kind: block.kind,
+            mailbox: Mutex::default(),
+        });
+        for key in call.keys() {
+            let interests = &mut self.slot(key.slot).0.interests;
+            interests.update(key, |interest| interest.waiters.insert(waiter.ticket, waiter.clone()));
+        }
+        self.suspension = Some(Suspension::Blocked(waiter, block.timeout));
+    }
+
+    #[cold]
+    pub(super) fn serve_waiters(&mut self) {
+        while let Some((slot, bytes)) = self.context.ready.pop_front() {
+            let key = Key { bytes: &bytes, hash: self.context.store.hasher.hash(&bytes), slot };
+            let mut from = 0;
+            while let Some(waiter) = self.next_waiter(key, from) {
+                from = waiter.ticket + 1;
+                match (waiter.kind, self.entry(key).item().map(|item| item.value().kind())) {
+                    (Some(_), None) => break,
+                    (Some(wanted), Some(found)) if wanted != found => {}
+                    _ if waiter.is_write => self.run_again(&waiter),
+                    _ => waiter.wake(Wake::Retry),
+                }
+            }
+        }
+    }
+
+    fn next_waiter(&self, key: Key<'_>, from: u64) -> Option<Arc<Waiter>> {
+        Some(self.held(key.slot)?.interests.get(key)?.waiters.range(from..).next()?.1.clone())
+    }
+
+    fn run_again(&mut self, waiter: &Waiter) {
+        let call = self.reach_keys(waiter);
+        let key = call.key(0);
+        if self.next_waiter(key, waiter.ticket).is_none_or(|queued| queued.ticket != waiter.ticket) {
+            return;
+        }
+        let (database, client) = (self.database, std::mem::replace(&mut self.context.client, waiter.client));
+        self.select(waiter.database);
+        let mut reply = Reply::new(waiter.protocol);
+        if let Err(error) = commands::run(waiter.command, self, &call, &mut reply) {
+            reply.error(&error);
+        }
+        if self.block.take().is_none() {
+            self.dequeue(waiter, &call);
+            let epoch =
+                if let Authority::Primary(epoch) = self.context.authority { Some(epoch) } else { None };
+            waiter.wake(Wake::Served(reply.out, epoch));
+        }
+        self.select(database);
+        self.context.client = client;
+    }
+
+    fn reach_keys<'w>(&mut self, waiter: &'w Waiter) -> Call<'w> {
+        let space = self.context.store.spaces.get(waiter.database);
+        let call = Call { args: waiter.request.args(), keys: &waiter.keys, space };
+        call.keys().for_each(|key| self.reach(key.slot));
+        call
+    }
+
+    fn dequeue(&mut self, waiter: &Waiter, call: &Call<'_>) {
+        for key in call.keys() {
+            self.slot(key.slot).0.interests.update(key, |interest| interest.waiters.remove(&waiter.ticket));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Whole slots and databases.
+
+use seawall_wire::database::Database;
+use seawall_wire::slot::{Slot, key_slot};
+
+use super::Db;
+use crate::events::Class;
+use crate::interests::Interest;
+use crate::log::Effect;
+use crate::tally::Keys;
+
+impl Db<'_> {
+    pub fn count_keys_in(&self, slot: Slot) -> usize {
+        self.peek(self.space.slot(slot), |data| data.items.len())
+    }
+
+    /// Up to `limit` of a slot's live keys.
+    pub fn keys_in(&self, slot: Slot, limit: usize) -> Vec<Vec<u8>> {
+        let (mut keys, mut cursor) = (Vec::new(), Some(0));
+        while let Some(at) = cursor.filter(|_| keys.len() < limit) {
+            cursor = self.peek(self.space.slot(slot), |data| {
+                data.items.scan(at, limit - keys.len(), &self.context.store.hasher, |item| {
+                    keys.extend((!item.has_expired(self.clock().shard_ms)).then(|| item.key().to_vec()));
+                })
+            });
+        }
+        keys.truncate(limit);
+        keys
+    }
+
+    /// Drops whole slots, given in ascending order, at once. Their items are freed later, in steps.
+    pub fn drop_slots(&mut self, slots: impl IntoIterator<Item = Slot, IntoIter: Clone>) {
+        let slots = slots.into_iter();
+        if self.is_atomic {
+            slots.clone().for_each(|slot| self.reach(slot));
+        } else {
+            self.lock(slots.clone());
+        }
+        let mut has_dropped_any = false;
+        for slot in slots {
+            let (data, context) = self.slot(slot);
+            if data.items.len() == 0 {
+                continue;
+            }
+            for mut interest in data.interests.take_all() {
+                if data.items.find(interest.hash, &interest.key).is_some() {
+                    context.signal(slot, &mut interest, true);
+                }
+                data.interests.put_back(interest);
+            }
+            let with_deadline = std::mem::take(&mut data.keys_with_deadline);
+            let change = Keys { all: -(data.items.len() as i64), with_deadline: -i64::from(with_deadline) };
+            context.journal.tally().add_keys(slot, change);
+            context.store.litter.add_slot(data.items.take_all());
+            context.journal.record(slot, &mut data.stamp, &[], Effect::DropSlot);
+            has_dropped_any = true;
+        }
+        if has_dropped_any {
+            self.context.observe(Class::CHANGED, |observer, client| observer.on_change(None, client));
+        }
+        self.unlock();
+    }
+
+    /// It needs every lane. Listeners and waiters stay with their database's number.
+    pub(crate) fn swap(&mut self, one: Database, other: Database) {
+        assert!(self.is_exclusive());
+        let spaces = &self.context.store.spaces;
+        let mut moving = Vec::new();
+        for (from, to) in [(one, other), (other, one)].map(|(from, to)| (spaces.get(from), spaces.get(to))) {
+            for slot in from.slots() {
+                if self.peek(slot, |data| !data.interests.is_empty()) {
+                    self.reach(slot);
+                    moving
+                        .extend(self.slot(slot).0.interests.take_all().map(|interest| (slot, to, interest)));
+                }
+            }
+        }
+        spaces.swap(one, other);
+        self.select(self.database);
+        for (from, to, mut interest) in moving {
+            let to = to.slot(key_slot(&interest.key));
+            self.reach(to);
+            let Interest { key, hash, .. } = &interest;
+            let exists =
+                [from, to].iter().any(|&slot| self.peek(slot, |data| data.items.find(*hash, key).is_some()));
+            let (data, context) = self.slot(to);
+            if exists {
+                context.signal(to, &mut interest, true);
+            }
+            data.interests.put_back(interest);
+        }
+        self.context.observe(Class::CHANGED, |observer, client| observer.on_change(None, client));
+    }
+}

@@ -1,0 +1,304 @@
+//! One worker's use of the store, for one batch.
+
+mod blocking;
+mod call;
+mod databases;
+mod locks;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+pub(crate) use blocking::Block;
+pub use blocking::{Waiter, Wake};
+pub(crate) use call::Call;
+use parking_lot::MutexGuard;
+use seawall_wire::answers::Mode;
+use seawall_wire::command::DataCommand;
+use seawall_wire::database::Database;
+use seawall_wire::error::CommandError;
+use seawall_wire::resp::{Args, Reply};
+use seawall_wire::slot::{Slot, key_slot};
+use seawall_wire::topology::Epoch;
+use smallvec::SmallVec;
+
+use crate::clock::Clock;
+use crate::collections::{Collection, View};
+use crate::commands;
+use crate::entry::Entry;
+use crate::events::Class;
+use crate::interests::Listener;
+use crate::key::{Key, KeyRef};
+use crate::log::Journal;
+use crate::memory::Item;
+use crate::slot::SlotData;
+use crate::space::Space;
+use crate::store::Store;
+
+/// A transaction or script gets its replies whole, and so cannot wait for the client to read them.
+const MAX_ATOMIC_REPLY_BYTES: usize = 1 << 30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authority {
+    /// Deletes the expired keys that it meets, and logs what it changes.
+    Primary(Epoch),
+    /// Hides expired keys, and leaves deleting them to its primary's log.
+    Replica,
+}
+
+/// Writes the next part of a long reply, and returns whether more follow.
+pub type Steps = Box<dyn FnMut(&mut Db<'_>, &mut Reply) -> bool>;
+
+/// A command that has not finished. Its connection runs nothing else until it has.
+pub enum Suspension {
+    Steps(Steps),
+    /// It has replied nothing. The timeout is `None` for no limit.
+    Blocked(Arc<Waiter>, Option<Duration>),
+}
+
+/// What a change needs beside its slot.
+pub(crate) struct Context<'s> {
+    pub store: &'s Store,
+    pub journal: Journal<'s>,
+    pub clock: Clock,
+    pub authority: Authority,
+    pub client: u64,
+    pub observed: Class,
+    /// How much the items have grown during this batch.
+    pub bytes: i64,
+    /// The changed keys that have waiters.
+    pub ready: VecDeque<(Slot, Box<[u8]>)>,
+}
+
+/// Holds a lane. The log cannot be cut through that lane until it is dropped, so keep it briefly
+/// and never across an await.
+pub struct Db<'s> {
+    /// In ascending order.
+    locked: SmallVec<[(Slot, MutexGuard<'s, SlotData>); 8]>,
+    pub(crate) context: Context<'s>,
+    database: Database,
+    space: Space,
+    /// Locks are kept from one command to the next, and nothing is suspended.
+    is_atomic: bool,
+    wants_confirmation: bool,
+    block: Option<Box<Block>>,
+    suspension: Option<Suspension>,
+}
+
+impl<'s> Db<'s> {
+    #[inline]
+    pub(crate) fn new(store: &'s Store, journal: Journal<'s>) -> Self {
+        let context = Context {
+            store,
+            journal,
+            clock: Clock::default(),
+            authority: Authority::Replica,
+            client: 0,
+            observed: store.observed(),
+            bytes: 0,
+            ready: VecDeque::new(),
+        };
+        Self {
+            locked: SmallVec::new(),
+            context,
+            database: 0,
+            space: store.spaces.get(0),
+            is_atomic: false,
+            wants_confirmation: false,
+            block: None,
+            suspension: None,
+        }
+    }
+
+    #[inline]
+    pub fn act_as(&mut self, authority: Authority, clock: Clock) {
+        (self.context.authority, self.context.clock) = (authority, clock);
+        self.context.journal.begin_batch(authority != Authority::Replica, clock.mono);
+    }
+
+    /// Names the client whose commands follow, for those who hear of their changes.
+    #[inline]
+    pub fn act_for(&mut self, client: u64) {
+        self.context.client = client;
+    }
+
+    #[inline]
+    pub fn select(&mut self, database: Database) {
+        (self.database, self.space) = (database, self.context.store.spaces.get(database));
+    }
+
+    #[inline]
+    pub fn database(&self) -> Database {
+        self.database
+    }
+
+    #[inline]
+    pub fn clock(&self) -> Clock {
+        self.context.clock
+    }
+
+    /// Runs a command whose arity has been checked, with the `keys` that [`Store::locate`] found.
+    /// Unless it is part of an atomic step, ask for its [`Db::suspension`] afterwards.
+    #[inline]
+    pub fn execute(
+        &mut self,
+        command: DataCommand,
+        args: Args<'_>,
+        keys: &[KeyRef],
+        reply: &mut Reply,
+    ) -> Result<(), CommandError> {
+        self.execute_for(None, command, args, keys, reply)
+    }
+
+    /// Like [`Db::execute`]. In the same step, `listener` starts to listen to the keys.
+    #[inline]
+    pub fn execute_for(
+        &mut self,
+        listener: Option<&Arc<dyn Listener>>,
+        command: DataCommand,
+        args: Args<'_>,
+        keys: &[KeyRef],
+        reply: &mut Reply,
+    ) -> Result<(), CommandError> {
+        let call = Call { args, keys, space: self.space };
+        self.lock_keys(&call);
+        let outcome = commands::run(command, self, &call, reply);
+        if let Some(listener) = listener {
+            call.keys().for_each(|key| self.entry(key).listen(listener));
+        }
+        if let Some(block) = self.block.take() {
+            self.enqueue(*block, command, &call, reply.protocol);
+        }
+        self.unlock();
+        outcome
+    }
+
+    #[inline]
+    pub fn suspension(&mut self) -> Option<Suspension> {
+        self.suspension.is_some().then(|| self.suspension.take()).flatten()
+    }
+
+    /// Has `listener` hear of the key's next change.
+    pub fn listen(&mut self, key: &[u8], listener: &Arc<dyn Listener>) {
+        self.with_entry(key, |mut entry| entry.listen(listener));
+    }
+
+    /// A key that has expired meanwhile is deleted first, which the listener still hears of.
+    pub fn stop_listening(&mut self, key: &[u8], listener: &Arc<dyn Listener>) {
+        self.with_entry(key, |mut entry| entry.stop_listening(listener));
+    }
+
+    /// Whether a command so far took one of its confirmed forms.
+    #[inline]
+    pub fn wants_confirmation(&self) -> bool {
+        self.wants_confirmation
+    }
+
+    /// Whether this batch put the first effect into its lane's part of a frame.
+    #[inline]
+    pub fn started_a_run(&self) -> bool {
+        self.context.journal.started_a_run()
+    }
+
+    /// The bytes in this lane that have not been cut into a frame.
+    #[inline]
+    pub fn uncut_bytes(&self) -> usize {
+        self.context.journal.uncut_bytes()
+    }
+
+    /// A key that no request names, in the selected database.
+    pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
+        Key { bytes, hash: self.context.store.hasher.hash(bytes), slot: self.space.slot(key_slot(bytes)) }
+    }
+
+    /// The key's slot must be locked.
+    #[inline]
+    pub(crate) fn entry<'a>(&'a mut self, key: Key<'a>) -> Entry<'a, 's> {
+        let (slot, context) = self.slot(key.slot);
+        Entry::find(slot, context, key)
+    }
+
+    /// Looks a key up for a reply, which counts as a hit or a miss.
+    #[inline]
+    pub(crate) fn read<'a>(&'a mut self, key: Key<'a>) -> Option<Item<'a>> {
+        self.entry(key).into_read()
+    }
+
+    /// Like [`Db::read`], for a collection.
+    #[inline]
+    pub(crate) fn view<'a, C: Collection>(&'a mut self, key: Key<'a>) -> Result<View<'a, C>, CommandError> {
+        self.read(key).map_or(Ok(View::EMPTY), |item| item.value().view())
+    }
+
+    /// Like [`Db::read`], for several keys at once.
+    pub(crate) fn read_all<'k>(
+        &mut self,
+        keys: impl Iterator<Item = Key<'k>> + Clone,
+    ) -> Vec<Option<Item<'_>>> {
+        keys.clone().for_each(|key| _ = self.read(key));
+        let live = |key: Key<'_>| {
+            let items = &self.held(key.slot)?.items;
+            let item = items.get(items.find(key.hash, key.bytes)?);
+            (!item.has_expired(self.clock().shard_ms)).then_some(item)
+        };
+        keys.map(live).collect()
+    }
+
+    /// Whether the selected database is spread over shards.
+    pub(crate) fn is_sharded(&self) -> bool {
+        self.context.store.mode == Mode::Cluster && self.database == 0
+    }
+
+    pub(crate) fn space(&self) -> Space {
+        self.space
+    }
+
+    /// A generator of its own, which can be used while the store is borrowed.
+    #[inline]
+    pub(crate) fn random(&mut self) -> fastrand::Rng {
+        self.context.journal.tools().random.fork()
+    }
+
+    /// Makes the reply wait until every eligible replica has the log.
+    pub(crate) fn confirm(&mut self) {
+        self.wants_confirmation = true;
+    }
+
+    /// Ends a reply that may be too long to write at once, and of which `from` was the start.
+    pub(crate) fn finish(
+        &mut self,
+        steps: Option<Steps>,
+        from: usize,
+        reply: &mut Reply,
+    ) -> Result<(), CommandError> {
+        let Some(mut steps) = steps else { return Ok(()) };
+        if !self.is_atomic {
+            self.suspension = Some(Suspension::Steps(steps));
+            return Ok(());
+        }
+        while steps(self, reply) {
+            if reply.out.len() > MAX_ATOMIC_REPLY_BYTES {
+                reply.out.truncate(from);
+                return Err(CommandError::new("ERR replies in a transaction or script cannot exceed 1 GiB"));
+            }
+        }
+        Ok(())
+    }
+
+    fn with_entry(&mut self, key: &[u8], visit: impl FnOnce(Entry<'_, 's>)) {
+        let key = self.key(key);
+        self.reach(key.slot);
+        visit(self.entry(key));
+        self.unlock();
+    }
+}
+
+impl Drop for Db<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.context.bytes != 0 {
+            self.context.store.bytes.fetch_add(self.context.bytes, Relaxed);
+        }
+    }
+}

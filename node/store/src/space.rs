@@ -1,0 +1,82 @@
+//! Where each database's keys live.
+//!
+//! The store's slots are cut into *spaces*. The first has a slot for each hash slot; the others are
+//! smaller, since a numbered database never needs to be split. Database `n` starts in space `n`,
+//! and `SWAPDB` exchanges two.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use seawall_wire::database::{DATABASES, Database};
+use seawall_wire::slot::{SLOT_COUNT, Slot};
+
+const SMALL_SPACE_SLOTS: usize = 256;
+pub const STORE_SLOTS: usize = SLOT_COUNT + (DATABASES - 1) * SMALL_SPACE_SLOTS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    first: Slot,
+    mask: Slot,
+}
+
+impl Space {
+    pub const FIRST: Self = Self { first: 0, mask: SLOT_COUNT as Slot - 1 };
+
+    #[inline]
+    fn numbered(number: usize) -> Self {
+        let Some(small) = number.checked_sub(1) else { return Self::FIRST };
+        Self { first: (SLOT_COUNT + small * SMALL_SPACE_SLOTS) as Slot, mask: SMALL_SPACE_SLOTS as Slot - 1 }
+    }
+
+    #[inline]
+    pub fn of(slot: Slot) -> Self {
+        Self::numbered(Self::number_of(slot))
+    }
+
+    #[inline]
+    pub fn number_of(slot: Slot) -> usize {
+        usize::from(slot).saturating_sub(SLOT_COUNT - SMALL_SPACE_SLOTS) / SMALL_SPACE_SLOTS
+    }
+
+    #[inline]
+    pub fn number(self) -> usize {
+        Self::number_of(self.first)
+    }
+
+    /// The store's slot for a hash slot. A slot of this space maps to itself.
+    #[inline]
+    pub fn slot(self, hash_slot: Slot) -> Slot {
+        self.first | hash_slot & self.mask
+    }
+
+    pub fn slots(self) -> Range<Slot> {
+        self.first..self.first + self.mask + 1
+    }
+}
+
+/// Each database's space. It changes only while every lane is held.
+#[derive(Debug)]
+pub struct Spaces([AtomicU8; DATABASES]);
+
+impl Default for Spaces {
+    fn default() -> Self {
+        Self(std::array::from_fn(|number| AtomicU8::new(number as u8)))
+    }
+}
+
+impl Spaces {
+    #[inline]
+    pub fn get(&self, database: Database) -> Space {
+        Space::numbered(self.0[usize::from(database)].load(Relaxed).into())
+    }
+
+    pub fn database_of(&self, slot: Slot) -> Database {
+        (0..DATABASES as Database).find(|&database| self.get(database) == Space::of(slot)).unwrap_or(0)
+    }
+
+    pub fn swap(&self, one: Database, other: Database) {
+        let (one, other) = (&self.0[usize::from(one)], &self.0[usize::from(other)]);
+        one.store(other.swap(one.load(Relaxed), Relaxed), Relaxed);
+    }
+}

@@ -1,0 +1,88 @@
+//! The store through its public interface, with no socket and no real clock.
+
+mod blocking;
+mod replication;
+mod transcripts;
+
+use seawall_store::{Authority, Clock, Db, Store, Suspension, Sweep};
+use seawall_wire::answers::Mode;
+use seawall_wire::command::{self, Command};
+use seawall_wire::resp::{OwnedArgs, Reply};
+use seawall_wire::time::Mono;
+
+/// A store with two lanes, and its time.
+struct Bench {
+    store: Store,
+    authority: Authority,
+    now_ms: i64,
+    sweep: Sweep,
+}
+
+impl Bench {
+    fn new(authority: Authority, seed: u64) -> Self {
+        let store = Store::new(2, [seed, 2, 3, 4], Mode::Standalone);
+        store.lanes().start(1);
+        Self { store, authority, now_ms: 1_000_000, sweep: Sweep::new(0, 1) }
+    }
+
+    fn primary() -> Self {
+        Self::new(Authority::Primary(1), 1)
+    }
+
+    fn clock(&self) -> Clock {
+        Clock { mono: Mono(self.now_ms as u64), shard_ms: self.now_ms, wall_lead_ms: 0 }
+    }
+
+    fn open(&self, lane: usize) -> Db<'_> {
+        let mut db = self.store.open_exclusive(lane);
+        db.act_as(self.authority, self.clock());
+        db
+    }
+
+    /// Runs a command whose words are separated by spaces, and leaves it unfinished if it is suspended.
+    fn start(&self, lane: usize, line: &str) -> (Reply, Option<Suspension>) {
+        let (request, mut keys, mut reply) =
+            (line.split(' ').collect::<OwnedArgs>(), Vec::new(), Reply::default());
+        let spec = command::resolve(request.args()).unwrap();
+        let Command::Data(command) = spec.command else { panic!("{line} is not for the store") };
+        self.store.locate(0, spec, request.args(), &mut keys);
+        let mut db = self.open(lane);
+        db.execute(command, request.args(), &keys, &mut reply).unwrap_or_else(|error| reply.error(&error));
+        (reply, db.suspension())
+    }
+
+    fn run_on(&self, lane: usize, line: &str) -> String {
+        let (mut reply, mut suspension) = self.start(lane, line);
+        while let Some(Suspension::Steps(steps)) = &mut suspension
+            && steps(&mut self.open(lane), &mut reply)
+        {}
+        readable(&reply.out.take_pieces().concat())
+    }
+
+    fn run(&self, line: &str) -> String {
+        self.run_on(0, line)
+    }
+
+    /// Returns how many steps a whole round of expiry took.
+    fn expire(&mut self) -> usize {
+        let mut db = self.store.open(0);
+        db.act_as(self.authority, self.clock());
+        std::iter::repeat_with(|| self.sweep.step(&mut db)).take_while(|has_more| *has_more).count() + 1
+    }
+}
+
+/// A reply's values with spaces between, without the lengths.
+fn readable(reply: &[u8]) -> String {
+    let text = String::from_utf8_lossy(reply);
+    let values = text.split_terminator("\r\n").filter_map(|line| match line.split_at_checked(1) {
+        Some(("$" | "*", "-1")) => Some("nil"),
+        Some(("$" | "*", _)) => None,
+        Some((":" | "+", value)) => Some(value),
+        _ => Some(line),
+    });
+    values.collect::<Vec<_>>().join(" ")
+}
+
+fn numbered(prefix: &str, numbers: std::ops::Range<usize>) -> String {
+    numbers.map(|number| format!("{prefix}{number}")).collect::<Vec<_>>().join(" ")
+}

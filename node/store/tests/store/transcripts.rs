@@ -1,0 +1,84 @@
+//! What depends on time or size. Replies as such are compared with Redis's in the client tests.
+
+use seawall_store::Suspension;
+
+use crate::{Bench, numbered, readable};
+
+fn transcript(lines: &str) {
+    let mut bench = Bench::primary();
+    for line in lines.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        match line.split_once("=>") {
+            Some((command, expected)) => assert_eq!(bench.run(command.trim()), expected.trim(), "{line}"),
+            None if line == "@sweep" => _ = bench.expire(),
+            None => bench.now_ms += line.strip_prefix("@advance ").unwrap().parse::<i64>().unwrap(),
+        }
+    }
+}
+
+#[test]
+fn a_failed_increment_keeps_the_value_and_its_deadline() {
+    transcript(
+        "SET hits 9223372036854775807 PX 500 => OK
+         INCRBY hits 1                       => -ERR increment or decrement would overflow
+         @advance 500
+         GET hits                            => 9223372036854775807
+         @advance 1
+         INCRBY hits 1                       => 1
+         PTTL hits                           => -1",
+    );
+}
+
+#[test]
+fn an_expired_field_is_hidden_at_once_and_its_hash_goes_with_the_last() {
+    transcript(
+        "HSET cart a 1 b 2               => 2
+         HPEXPIRE cart 100 FIELDS 2 a x  => 1 -2
+         HPEXPIRE cart 200 FIELDS 1 b    => 1
+         @advance 101
+         HGETALL cart                    => b 2
+         HINCRBY cart a 5                => 5
+         HPTTL cart FIELDS 2 a b         => -1 99
+         HDEL cart a                     => 1
+         @advance 100
+         @sweep
+         DBSIZE                          => 0",
+    );
+}
+
+#[test]
+fn a_sweep_takes_the_due_keys_of_one_slot_in_many_steps_and_then_rests() {
+    let mut bench = Bench::primary();
+    for number in 0..20_000 {
+        bench.run(&format!("SET {{tag}}{number} v PX {}", [10, 5_000][number % 2]));
+    }
+    bench.now_ms += 11;
+    assert!(bench.expire() > 10);
+    assert_eq!((bench.run("DBSIZE"), bench.store.totals().expired), ("10000".into(), 10_000));
+    assert_eq!(bench.expire(), 1);
+}
+
+#[test]
+fn a_long_reply_shows_the_value_as_it_was_when_the_command_ran() {
+    let bench = Bench::primary();
+    bench.run(&format!("RPUSH list {}", numbered("e", 0..5_000)));
+    let (mut reply, Some(Suspension::Steps(mut steps))) = bench.start(0, "LRANGE list 0 -1") else {
+        panic!("it should take steps")
+    };
+    assert_eq!(bench.run("LTRIM list 0 9"), "OK");
+    while steps(&mut bench.open(0), &mut reply) {}
+    assert!(readable(&reply.out.take_pieces().concat()) == numbered("e", 0..5_000));
+}
+
+#[test]
+fn large_values_are_freed_in_steps_until_no_byte_is_counted() {
+    let bench = Bench::primary();
+    for part in 0..30 {
+        let members = numbered("1 m", part * 10_000..(part + 1) * 10_000);
+        for start in ["ZADD board", "HSET hash", "RPUSH list"] {
+            bench.run(&format!("{start} {members}"));
+        }
+    }
+    assert_eq!([bench.run("DEL board"), bench.run("FLUSHALL")], ["1", "OK"]);
+    assert!(std::iter::repeat_with(|| bench.store.free_step()).take_while(|freed| *freed).count() > 10);
+    assert_eq!((bench.store.totals().bytes, bench.store.has_litter()), (0, false));
+}
