@@ -11,6 +11,7 @@ pub mod failover;
 mod name;
 mod node;
 mod replication;
+mod settings;
 mod shard_clock;
 mod shared;
 mod stats;

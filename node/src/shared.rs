@@ -8,11 +8,12 @@ use seawall_store::Store;
 use seawall_wire::answers::{ClusterMap, Mode};
 use seawall_wire::io::{Dialer, Platform};
 use seawall_wire::time::Mono;
-use seawall_wire::topology::{Position, Settings};
+use seawall_wire::topology::{self, Position};
 use tokio::sync::{Notify, watch};
 
 use crate::Config;
 use crate::failover::{Access, Agent, Duty, Ending, Gate, Identity, Lease};
+use crate::settings::Settings;
 use crate::shard_clock::ShardClock;
 use crate::stats::Stats;
 
@@ -41,6 +42,7 @@ pub struct Shared<P: Platform> {
     pub platform: P,
     pub dialer: Dialer<P>,
     pub config: Config,
+    pub settings: Settings,
     pub identity: Identity,
     pub started_at: Mono,
     pub store: Store,
@@ -68,6 +70,7 @@ impl<P: Platform> Shared<P> {
         }
         Self {
             dialer: Dialer::new(platform.clone()),
+            settings: Settings::new(&config),
             started_at: platform.now(),
             store: Store::new(config.threads, [(); 4].map(|()| platform.random()), mode),
             clock: ShardClock::new(platform.now(), platform.unix_time()),
@@ -101,7 +104,7 @@ impl<P: Platform> Shared<P> {
     }
 
     pub fn tick(&self) -> Duration {
-        self.timeout() / Settings::TICKS_PER_TIMEOUT
+        self.timeout() / topology::Settings::TICKS_PER_TIMEOUT
     }
 
     pub fn inspect<T>(&self, question: impl FnOnce(&Agent) -> T) -> T {

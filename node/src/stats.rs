@@ -3,21 +3,35 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use parking_lot::Mutex;
+use seawall_store::Tally;
 use seawall_wire::command;
 
 /// A count that one thread raises and any may read.
 #[derive(Debug, Default)]
-pub struct Counter(AtomicU64);
+pub struct Counter {
+    count: AtomicU64,
+    /// Kept apart, because any thread may reset it.
+    at_reset: AtomicU64,
+}
 
 impl Counter {
     #[inline]
     pub fn add(&self, amount: u64) {
-        self.0.store(self.get() + amount, Relaxed);
+        self.count.store(self.get() + amount, Relaxed);
     }
 
     #[inline]
     pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
+        self.count.load(Relaxed)
+    }
+
+    pub fn since_reset(&self) -> u64 {
+        self.get().saturating_sub(self.at_reset.load(Relaxed))
+    }
+
+    fn reset(&self) {
+        self.at_reset.store(self.get(), Relaxed);
     }
 }
 
@@ -47,6 +61,7 @@ pub struct Stats {
     pub connections_refused: Counter,
     pub full_syncs: Counter,
     pub resumed_syncs: Counter,
+    pub store_at_reset: Mutex<Tally>,
 }
 
 impl Stats {
@@ -67,8 +82,23 @@ impl Stats {
             .map(Counter::get)
     }
 
+    /// `CONFIG RESETSTAT`, given the store's totals.
+    pub fn reset(&self, store: Tally) {
+        *self.store_at_reset.lock() = store;
+        let commands = self.workers.iter().flat_map(|worker| &worker.commands);
+        commands
+            .flat_map(|stats| [&stats.calls, &stats.nanos, &stats.rejected, &stats.failed])
+            .chain([
+                &self.connections_received,
+                &self.connections_refused,
+                &self.full_syncs,
+                &self.resumed_syncs,
+            ])
+            .for_each(Counter::reset);
+    }
+
     /// One command's count over all workers.
     pub fn total(&self, command: usize, counter: impl Fn(&CommandStats) -> &Counter) -> u64 {
-        self.workers.iter().map(|worker| counter(&worker.commands[command]).get()).sum()
+        self.workers.iter().map(|worker| counter(&worker.commands[command]).since_reset()).sum()
     }
 }

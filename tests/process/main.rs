@@ -4,6 +4,7 @@ mod admin;
 mod command_line;
 mod failover;
 mod replication;
+mod settings;
 mod standalone;
 #[path = "../support/mod.rs"]
 mod support;

@@ -2,18 +2,18 @@
 
 use crate::support::{Client, Ports, Process, Signal, memory_of, seawall, wait_for};
 
-struct Server {
-    process: Process,
+pub struct Server {
+    pub process: Process,
     ports: Ports,
 }
 
 impl Server {
-    fn start(flags: &str) -> Self {
+    pub fn start(flags: &str) -> Self {
         let ports = Ports::claim();
         Self { process: Process::start(&format!("node --port {} --threads 2 {flags}", ports.at(0))), ports }
     }
 
-    fn client(&self) -> Client {
+    pub fn client(&self) -> Client {
         Client::connect(self.ports.at(0))
     }
 }

@@ -120,6 +120,7 @@ impl<P: Platform> Connection<P> {
         Ok(match request.spec.command {
             Command::Data(_) => unreachable!("the store runs these"),
             Command::Session(command) => self.call_session(run, command, args),
+            Command::Admin(command) => self.call_admin(command, args),
             Command::Cluster(command) => {
                 cluster::execute(command, args, &self.worker.shared, run, &mut self.reply)
             }

@@ -43,17 +43,18 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
         info.field("loading", u8::from(is_loading)).field("aof_enabled", 0);
     }
     if info.section("Stats") {
+        let at_reset = *stats.store_at_reset.lock();
         let commands: u64 =
             command::all().iter().map(|spec| stats.total(spec.id, |stats| &stats.calls)).sum();
-        info.field("total_connections_received", stats.connections_received.get())
+        info.field("total_connections_received", stats.connections_received.since_reset())
             .field("total_commands_processed", commands)
-            .field("rejected_connections", stats.connections_refused.get())
-            .field("sync_full", stats.full_syncs.get())
-            .field("sync_partial_ok", stats.resumed_syncs.get())
-            .field("expired_keys", totals.expired)
-            .field("expired_subkeys", totals.expired_fields)
-            .field("keyspace_hits", totals.hits)
-            .field("keyspace_misses", totals.misses);
+            .field("rejected_connections", stats.connections_refused.since_reset())
+            .field("sync_full", stats.full_syncs.since_reset())
+            .field("sync_partial_ok", stats.resumed_syncs.since_reset())
+            .field("expired_keys", totals.expired - at_reset.expired)
+            .field("expired_subkeys", totals.expired_fields - at_reset.expired_fields)
+            .field("keyspace_hits", totals.hits - at_reset.hits)
+            .field("keyspace_misses", totals.misses - at_reset.misses);
     }
     if info.section("Replication") {
         replication(&mut info, view, now);

@@ -1,7 +1,9 @@
 //! One client's connection: read what has arrived, execute it in batches, answer with one write.
 
+mod admin;
 mod batch;
 mod cluster;
+mod config;
 mod connection;
 mod execute;
 mod held;

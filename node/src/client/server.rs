@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use seawall_wire::answers::config_get;
 use seawall_wire::command::table::ServerCommand;
-use seawall_wire::database::DATABASES;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{Args, parse_int};
@@ -13,9 +11,8 @@ use seawall_wire::time::Mono;
 use super::connection::Connection;
 use super::execute::Outcome;
 use super::held::Wait;
-use super::info;
 use super::run::{Halt, Run};
-use crate::accept::MAX_CLIENTS;
+use super::{config, info};
 use crate::failover::{Access, Need, Release};
 
 impl<P: Platform> Connection<P> {
@@ -29,17 +26,7 @@ impl<P: Platform> Connection<P> {
         match command {
             ServerCommand::Info => info::info(args, shared, run.view, &mut self.reply),
             ServerCommand::Role => info::role(run.view, run.now, &mut self.reply),
-            ServerCommand::ConfigGet => {
-                let own = [
-                    ("bind", shared.config.bind.ip().to_string()),
-                    ("cluster-enabled", if shared.is_clustered() { "yes" } else { "no" }.to_owned()),
-                    ("databases", if shared.is_clustered() { 1 } else { DATABASES }.to_string()),
-                    ("maxclients", MAX_CLIENTS.to_string()),
-                    ("maxmemory", shared.config.maxmemory.to_string()),
-                    ("port", shared.config.bind.port().to_string()),
-                ];
-                config_get(args, &own.each_ref().map(|(name, value)| (*name, &value[..])), &mut self.reply);
-            }
+            ServerCommand::ConfigGet => config::get(shared, args, &mut self.reply),
             ServerCommand::Wait | ServerCommand::WaitAof => {
                 return match parse_wait(args, command == ServerCommand::WaitAof, run.now) {
                     Ok((wait, deadline)) => self.wait(run, wait, deadline),

@@ -98,7 +98,7 @@ impl Proxy {
         let local = Local { process: &self.process, map: self.shards.map(), mode };
         reply.protocol = client.reply.protocol;
         match spec.command {
-            Command::Transaction(_) => return Err(needs_its_own_connection(spec)),
+            Command::Transaction(_) | Command::Admin(_) => return Err(needs_its_own_connection(spec)),
             Command::Data(_) if spec.is(Flags::BLOCKING) && mode == Mode::Standalone => {
                 return Err(needs_its_own_connection(spec));
             }

@@ -72,13 +72,23 @@ const FIXED_SETTINGS: &[(&str, &str)] = &[
     ("timeout", "0"),
 ];
 
-/// Answers `CONFIG GET pattern...` from the fixed settings and the role's `own`.
-pub fn config_get(request: Args<'_>, own: &[(&str, &str)], reply: &mut Reply) {
-    let patterns: Vec<_> = request.from(2).iter().map(<[u8]>::to_ascii_lowercase).collect();
-    let is_wanted = |name: &str| patterns.iter().any(|pattern| glob::matches(pattern, name.as_bytes()));
+/// A role's `own` settings, and the fixed ones that they do not override.
+pub fn with_fixed_settings<'a>(own: &'a [(&'a str, &'a str)]) -> impl Iterator<Item = (&'a str, &'a str)> {
     let fixed =
         FIXED_SETTINGS.iter().filter(|(name, _)| own.iter().all(|(overridden, _)| overridden != name));
-    let found: Vec<_> = fixed.chain(own).filter(|(name, _)| is_wanted(name)).collect();
+    fixed.chain(own).copied()
+}
+
+/// Answers `CONFIG GET pattern...`. A setting that is asked for by name keeps the client's spelling.
+pub fn config_get(request: Args<'_>, own: &[(&str, &str)], reply: &mut Reply) {
+    let patterns: Vec<_> = request.from(2).iter().map(|word| (word, word.to_ascii_lowercase())).collect();
+    let found: Vec<_> = with_fixed_settings(own)
+        .filter_map(|(name, value)| {
+            let name = name.as_bytes();
+            let (word, pattern) = patterns.iter().find(|(_, pattern)| glob::matches(pattern, name))?;
+            Some([if pattern == name { word } else { name }, value.as_bytes()])
+        })
+        .collect();
     reply.map(found.len());
-    found.into_iter().for_each(|(name, value)| reply.field(name).bulk(value));
+    found.into_iter().flatten().for_each(|word| reply.bulk(word));
 }

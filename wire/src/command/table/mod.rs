@@ -28,6 +28,7 @@ macro_rules! commands {
     };
 }
 
+mod admin;
 mod cluster;
 mod hash;
 mod keyspace;
@@ -39,6 +40,7 @@ mod sorted_set;
 mod string;
 mod transaction;
 
+pub use admin::AdminCommand;
 pub use cluster::ClusterCommand;
 pub use hash::HashCommand;
 pub use keyspace::KeyspaceCommand;
@@ -57,6 +59,7 @@ pub enum Command {
     Data(DataCommand),
     Session(SessionCommand),
     Server(ServerCommand),
+    Admin(AdminCommand),
     Cluster(ClusterCommand),
     Transaction(TransactionCommand),
 }
@@ -74,5 +77,9 @@ pub enum DataCommand {
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Spec> {
     let data = [string::ROWS, keyspace::ROWS, hash::ROWS, list::ROWS, set::ROWS, sorted_set::ROWS];
-    data.into_iter().chain([session::ROWS, server::ROWS, cluster::ROWS, transaction::ROWS]).flatten()
+    let node = [admin::ROWS];
+    data.into_iter()
+        .chain(node)
+        .chain([session::ROWS, server::ROWS, cluster::ROWS, transaction::ROWS])
+        .flatten()
 }
