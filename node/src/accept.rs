@@ -1,6 +1,7 @@
 //! Accepts connections, tells peers from clients by their first byte, and passes each to its thread.
 
 use std::io;
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +15,7 @@ use seawall_wire::resp::Reply;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::roster::Card;
 use crate::shared::Shared;
 
 pub const MAX_CLIENTS: usize = 20_000;
@@ -24,23 +26,35 @@ pub struct Inboxes<P: Platform> {
     pub clients: Vec<UnboundedSender<NewClient<P>>>,
     pub lease_links: UnboundedSender<NewLink<P>>,
     pub log_links: UnboundedSender<NewLink<P>>,
+    pub message_links: UnboundedSender<ParkedLink<P>>,
 }
 
 pub struct NewClient<P: Platform> {
     pub stream: P::Parked,
     pub first_byte: u8,
-    pub id: u64,
+    pub card: Arc<Card>,
     pub seat: Seat<P>,
 }
 
 /// A replica's link that has been admitted.
 pub struct NewLink<P: Platform> {
     pub pairing: Pairing,
+    pub link: ParkedLink<P>,
+}
+
+/// A peer's link on its way to the thread that serves it.
+pub struct ParkedLink<P: Platform> {
     stream: P::Parked,
     read_ahead: Bytes,
 }
 
-impl<P: Platform> NewLink<P> {
+impl<P: Platform> ParkedLink<P> {
+    async fn admit(platform: &P, mut link: Link<P::Stream>) -> io::Result<Self> {
+        link.admit().await?;
+        let (stream, read_ahead) = link.into_parts();
+        Ok(Self { stream: platform.park(stream)?, read_ahead })
+    }
+
     pub fn open(self, platform: &P) -> io::Result<Link<P::Stream>> {
         Ok(Link::new(platform.unpark(self.stream)?, &self.read_ahead))
     }
@@ -68,7 +82,7 @@ pub async fn run<P: Platform>(shared: Arc<Shared<P>>, port: Port<P>, inboxes: In
         let (stream, from) = port.accept().await;
         let (node, inboxes) = (shared.clone(), inboxes.clone());
         shared.platform.spawn(async move {
-            if let Err(error) = dispatch(&node, stream, &inboxes).await {
+            if let Err(error) = dispatch(&node, stream, from, &inboxes).await {
                 tracing::debug!(%from, %error, "a connection ended before it was served");
             }
         });
@@ -78,6 +92,7 @@ pub async fn run<P: Platform>(shared: Arc<Shared<P>>, port: Port<P>, inboxes: In
 async fn dispatch<P: Platform>(
     shared: &Arc<Shared<P>>,
     mut stream: P::Stream,
+    from: SocketAddr,
     inboxes: &Inboxes<P>,
 ) -> io::Result<()> {
     let seat = Seat::take(shared);
@@ -97,7 +112,8 @@ async fn dispatch<P: Platform>(
     };
     shared.stats.connections_received.add(1);
     let id = shared.stats.connections_received.get();
-    let client = NewClient { stream: shared.platform.park(stream)?, first_byte, id, seat };
+    let card = Arc::new(Card::new(id, from, shared.platform.now()));
+    let client = NewClient { stream: shared.platform.park(stream)?, first_byte, card, seat };
     let _ = inboxes.clients[id as usize % inboxes.clients.len()].send(client);
     Ok(())
 }
@@ -111,6 +127,11 @@ async fn admit_peer<P: Platform>(
     let (pairing, inbox) = match hello.purpose {
         Purpose::Lease(pairing) => (pairing, &inboxes.lease_links),
         Purpose::Log(pairing) => (pairing, &inboxes.log_links),
+        Purpose::Messages { boot } if boot == shared.identity.boot => {
+            let _ = inboxes.message_links.send(ParkedLink::admit(&shared.platform, link).await?);
+            return Ok(());
+        }
+        Purpose::Messages { .. } => return Err(link.refuse("this is another process".into()).await),
         _ => return Err(link.refuse("this is a node's port, not a sentinel's".into()).await),
     };
     let (cluster, leads) =
@@ -123,8 +144,6 @@ async fn admit_peer<P: Platform>(
             .refuse(format!("this node is not that replica's primary in epoch {}", pairing.epoch))
             .await);
     }
-    link.admit().await?;
-    let (stream, read_ahead) = link.into_parts();
-    let _ = inbox.send(NewLink { pairing, stream: shared.platform.park(stream)?, read_ahead });
+    let _ = inbox.send(NewLink { pairing, link: ParkedLink::admit(&shared.platform, link).await? });
     Ok(())
 }

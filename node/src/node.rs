@@ -13,7 +13,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use crate::accept::{self, Inboxes};
 use crate::failover::{Access, Ending, Identity};
 use crate::shared::Shared;
-use crate::{control, name, replication, worker};
+use crate::{control, name, pubsub, replication, worker};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -61,17 +61,21 @@ impl<P: Platform> Node<P> {
             zone: config.zone.clone(),
         };
         let shared = Arc::new(Shared::new(platform.clone(), config, identity));
+        shared.apply_settings();
 
         let (clients, appliers) =
             (0..shared.config.threads).map(|index| worker::spawn(&shared, index)).unzip();
         let ((lease_links, for_control), (log_links, for_replication)) =
             (unbounded_channel(), unbounded_channel());
+        let (message_links, for_relay) = unbounded_channel();
         if shared.is_clustered() {
-            let (one, other) = (shared.clone(), shared.clone());
+            let (one, other, third) = (shared.clone(), shared.clone(), shared.clone());
             platform.spawn_thread("control", move || control::run(one, for_control));
             platform.spawn_thread("replication", move || replication::run(other, for_replication, appliers));
+            platform.spawn_thread("messages", move || pubsub::relay::run(third, for_relay));
         }
-        let accepting = accept::run(shared.clone(), port, Inboxes { clients, lease_links, log_links });
+        let accepting =
+            accept::run(shared.clone(), port, Inboxes { clients, lease_links, log_links, message_links });
         Ok(Self { shared, _accepting: platform.spawn_scoped(accepting), _directory_lock: directory_lock })
     }
 
@@ -79,9 +83,12 @@ impl<P: Platform> Node<P> {
         Observer(self.shared.clone())
     }
 
-    /// Serves until `stop`, then hands over or resigns. The threads run until the process ends.
+    /// Serves until `stop` or `SHUTDOWN`, then hands over or resigns. The threads run until the process ends.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Superseded> {
         let shared = &self.shared;
+        let stop = async {
+            tokio::select! { biased; () = stop => {}, () = shared.shutdown.notified() => {} }
+        };
         if !shared.is_clustered() {
             stop.await;
             return Ok(());

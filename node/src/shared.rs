@@ -1,20 +1,28 @@
 //! What a node's threads share, and how the agent's decisions reach them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use seawall_store::Store;
 use seawall_wire::answers::{ClusterMap, Mode};
 use seawall_wire::io::{Dialer, Platform};
+use seawall_wire::slot::key_slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{self, Position};
 use tokio::sync::{Notify, watch};
 
 use crate::Config;
+use crate::audience::Audience;
 use crate::failover::{Access, Agent, Duty, Ending, Gate, Identity, Lease};
+use crate::latency::Latency;
+use crate::oversight::Oversight;
+use crate::pubsub::Outbox;
+use crate::roster::Roster;
 use crate::settings::Settings;
 use crate::shard_clock::ShardClock;
+use crate::slowlog::Slowlog;
 use crate::stats::Stats;
 
 /// What to go by until the sentinels have said otherwise.
@@ -28,6 +36,13 @@ pub struct View {
     pub position: Option<Position>,
     /// A replica that is making progress needs more of the log than its budget allows.
     pub is_throttled: bool,
+}
+
+impl View {
+    /// Whether a sharded channel belongs to another shard than the node's.
+    pub fn has_lost(&self, channel: &[u8]) -> bool {
+        self.map.as_ref().is_some_and(|map| map.owner(key_slot(channel)) != self.gate.shard)
+    }
 }
 
 /// What the other threads go by.
@@ -48,6 +63,14 @@ pub struct Shared<P: Platform> {
     pub store: Store,
     pub clock: ShardClock,
     pub stats: Stats,
+    pub roster: Roster,
+    pub audience: Arc<Audience>,
+    pub outbox: Outbox,
+    pub oversight: Oversight,
+    pub slowlog: Mutex<Slowlog>,
+    pub latency: Mutex<Latency>,
+    /// A client has sent `SHUTDOWN`.
+    pub shutdown: Notify,
     pub view: watch::Sender<View>,
     pub orders: watch::Sender<Orders>,
     /// Changes just after the view's map does.
@@ -75,6 +98,13 @@ impl<P: Platform> Shared<P> {
             store: Store::new(config.threads, [(); 4].map(|()| platform.random()), mode),
             clock: ShardClock::new(platform.now(), platform.unix_time()),
             stats: Stats::new(config.threads),
+            roster: Roster::default(),
+            audience: Arc::default(),
+            outbox: Outbox::default(),
+            oversight: Oversight::default(),
+            slowlog: Mutex::default(),
+            latency: Mutex::default(),
+            shutdown: Notify::new(),
             view: watch::Sender::new(view),
             orders: watch::Sender::default(),
             new_map: watch::Sender::default(),
@@ -86,6 +116,15 @@ impl<P: Platform> Shared<P> {
             config,
             identity,
         }
+    }
+
+    /// Passes the settings on to those who keep a copy. It runs at the start and after each `CONFIG SET`.
+    pub fn apply_settings(&self) {
+        let settings = &self.settings;
+        self.audience.events.store(settings.keyspace_events.get(), Relaxed);
+        self.audience.subscribe_to(&self.store);
+        self.oversight.set_slow(settings.slowlog_threshold().min(settings.latency_threshold()));
+        self.slowlog.lock().truncate(settings.slowlog_len.get() as usize);
     }
 
     pub fn is_clustered(&self) -> bool {

@@ -48,6 +48,8 @@ pub struct CommandStats {
 #[repr(align(128))]
 pub struct WorkerStats {
     pub heartbeat: Counter,
+    /// The clients that were disconnected for reading their pushes too slowly.
+    pub overflows: Counter,
     /// By the id of the command's row.
     pub commands: Box<[CommandStats]>,
 }
@@ -68,6 +70,7 @@ impl Stats {
     pub fn new(workers: usize) -> Self {
         let worker = |_| WorkerStats {
             heartbeat: Counter::default(),
+            overflows: Counter::default(),
             commands: command::all().iter().map(|_| CommandStats::default()).collect(),
         };
         Self { workers: (0..workers).map(worker).collect(), ..Self::default() }
@@ -94,6 +97,7 @@ impl Stats {
                 &self.full_syncs,
                 &self.resumed_syncs,
             ])
+            .chain(self.workers.iter().map(|worker| &worker.overflows))
             .for_each(Counter::reset);
     }
 

@@ -13,7 +13,7 @@ use crate::client;
 use crate::replication::{self, Job};
 use crate::shared::{Shared, View};
 use crate::stats::WorkerStats;
-use crate::upkeep;
+use crate::{tracking, upkeep};
 
 pub struct Worker<P: Platform> {
     pub shared: Arc<Shared<P>>,
@@ -35,7 +35,8 @@ pub fn spawn<P: Platform>(
     shared: &Arc<Shared<P>>,
     index: usize,
 ) -> (UnboundedSender<NewClient<P>>, UnboundedSender<Arc<Job>>) {
-    let ((to_serve, mut clients), (to_apply, jobs)) = (unbounded_channel(), unbounded_channel());
+    let ((to_serve, mut clients), (to_apply, jobs)) =
+        (unbounded_channel::<NewClient<P>>(), unbounded_channel());
     let node = shared.clone();
     shared.platform.spawn_thread(&format!("worker-{index}"), move || async move {
         let (worker, platform) = (Rc::new(Worker::new(node.clone(), index)), &node.platform);
@@ -43,8 +44,12 @@ pub fn spawn<P: Platform>(
         platform.spawn(worker.clone().relay_cuts());
         platform.spawn(upkeep::run(worker.clone()));
         platform.spawn(replication::apply_jobs(worker.clone(), jobs));
+        if index == 0 {
+            platform.spawn(tracking::tend::run(worker.clone()));
+        }
         while let Some(client) = clients.recv().await {
-            platform.spawn(client::serve(worker.clone(), client));
+            let card = client.card.clone();
+            card.task.get_or_init(|| platform.spawn(client::serve(worker.clone(), client)).abort_handle());
         }
     });
     (to_serve, to_apply)

@@ -93,7 +93,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 link.admit().await?;
                 self.serve_admin(&mut link).await
             }
-            Purpose::Lease(_) | Purpose::Log(_) => {
+            Purpose::Lease(_) | Purpose::Log(_) | Purpose::Messages { .. } => {
                 Err(link.refuse("this is a sentinel, not a node".into()).await)
             }
         }

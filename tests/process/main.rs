@@ -1,8 +1,10 @@
 //! The `seawall` binary as real processes, with real sockets and signals.
 
 mod admin;
+mod clients;
 mod command_line;
 mod failover;
+mod pushes;
 mod replication;
 mod settings;
 mod standalone;

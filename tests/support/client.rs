@@ -76,6 +76,7 @@ impl Client {
         let mut items = |count| (0..count).map(|_| self.reply()).collect::<io::Result<Vec<_>>>();
         Ok(match (&line[..1], line[1..].parse::<usize>()) {
             ("*" | "~", Ok(count)) => format!("[{}]", items(count)?.join(" ")),
+            (">", Ok(count)) => format!(">[{}]", items(count)?.join(" ")),
             ("%", Ok(count)) => format!("{{{}}}", items(2 * count)?.join(" ")),
             ("$" | "=", Ok(length)) => {
                 let mut bytes = vec![0; length + 2];

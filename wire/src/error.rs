@@ -47,6 +47,13 @@ impl CommandError {
         format!("ERR wrong number of arguments for '{command}' command").into()
     }
 
+    /// For a subcommand with more words than it takes, where its arity sets no limit.
+    #[cold]
+    pub fn subcommand_syntax(args: Args<'_>) -> Self {
+        let advice = format!("'. Try {} HELP.", String::from_utf8_lossy(&args[0]).to_uppercase());
+        Self::quoting("ERR unknown subcommand or wrong number of arguments for '", &args[1], &advice)
+    }
+
     #[cold]
     pub fn out_of_range(min: i64, max: i64) -> Self {
         format!("ERR value is out of range, value must between {min} and {max}").into()

@@ -8,6 +8,7 @@ use seawall_wire::resp::{Args, Reply};
 
 use super::execute::Outcome;
 use crate::accept::MAX_CLIENTS;
+use crate::roster::MAX_MAIL_BYTES;
 use crate::shared::Shared;
 
 pub fn get<P: Platform>(shared: &Shared<P>, request: Args<'_>, reply: &mut Reply) {
@@ -57,6 +58,7 @@ pub fn set<P: Platform>(shared: &Shared<P>, request: Args<'_>) -> Outcome {
 fn values<P: Platform>(shared: &Shared<P>) -> Vec<(&'static str, String)> {
     let mut values = vec![
         ("bind", shared.config.bind.ip().to_string()),
+        ("client-output-buffer-limit", format!("normal 0 0 0 slave 0 0 0 pubsub {MAX_MAIL_BYTES} 0 0")),
         ("cluster-enabled", if shared.is_clustered() { "yes" } else { "no" }.to_owned()),
         ("databases", if shared.is_clustered() { 1 } else { DATABASES }.to_string()),
         ("maxclients", MAX_CLIENTS.to_string()),

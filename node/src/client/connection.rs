@@ -1,8 +1,10 @@
 //! What a connection's commands read and change: all of it but its socket and its input.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use seawall_wire::answers::Session;
+use seawall_wire::command::Flags;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::Reply;
 use seawall_wire::time::Mono;
@@ -10,9 +12,11 @@ use seawall_wire::topology::Epoch;
 
 use super::HOLD_LIMIT;
 use super::held::{Held, Released};
+use super::modes::Modes;
 use super::suspended::Suspended;
 use super::transaction::Transaction;
 use crate::failover::{Need, Release};
+use crate::roster::Card;
 use crate::worker::Worker;
 
 /// With this much unsent, a connection executes nothing more. It still reads, because a client may
@@ -31,19 +35,31 @@ pub struct Connection<P: Platform> {
     pub wrote_in: Option<Epoch>,
     pub transaction: Transaction,
     pub suspended: Option<Box<Suspended>>,
+    pub card: Arc<Card>,
+    pub modes: Option<Box<Modes>>,
+    /// A command with any of these flags takes the quick path. With none, every command is attended.
+    pub unattended: Flags,
+    pub no_evict: bool,
+    pub no_touch: bool,
 }
 
 impl<P: Platform> Connection<P> {
-    pub fn new(worker: Rc<Worker<P>>, id: u64) -> Self {
+    pub fn new(worker: Rc<Worker<P>>, card: Arc<Card>) -> Self {
+        worker.shared.roster.add(&card);
         Self {
             worker,
-            session: Session::new(id),
+            session: Session::new(card.id),
             reply: Reply::default(),
             held: Held::default(),
             held_since: None,
             wrote_in: None,
             transaction: Transaction::default(),
             suspended: None,
+            card,
+            modes: None,
+            unattended: Flags::empty(),
+            no_evict: false,
+            no_touch: false,
         }
     }
 
@@ -82,6 +98,12 @@ impl<P: Platform> Connection<P> {
 
 impl<P: Platform> Drop for Connection<P> {
     fn drop(&mut self) {
+        self.leave_modes();
+        self.worker.shared.roster.dismiss(&self.card);
+        if self.card.has_overflowed() {
+            tracing::warn!(client = %self.card.address, "closing a client that reads its messages too slowly");
+            self.worker.stats().overflows.add(1);
+        }
         self.abandon_suspended();
         if self.transaction.is_watching() {
             self.transaction.unwatch(&mut self.worker.shared.store.open(self.worker.index));

@@ -1,17 +1,22 @@
 //! Executes a prepared batch: checks each request, and passes it to its family.
 
-use seawall_store::KeyRef;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use seawall_store::{KeyRef, Listener};
 use seawall_wire::answers::Server;
 use seawall_wire::command::table::SessionCommand;
-use seawall_wire::command::{self, Command, Spec};
+use seawall_wire::command::{Command, Flags, Spec};
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{Args, Requests};
+use seawall_wire::time::Mono;
 
 use super::batch::Batch;
 use super::cluster;
 use super::connection::Connection;
 use super::run::{Halt, Run};
+use super::timing::{BRIEF, Lap};
 use crate::failover::Access;
 
 /// A request whose command is known and whose arity is right.
@@ -22,6 +27,16 @@ pub struct Request<'a> {
     pub keys: &'a [KeyRef],
 }
 
+impl<'a> Request<'a> {
+    pub fn key_names(self) -> impl Iterator<Item = &'a [u8]> {
+        self.spec
+            .keys
+            .iter()
+            .flat_map(move |keys| keys.find.positions(self.args))
+            .map(move |at| self.args.at(at))
+    }
+}
+
 pub type Outcome = Result<(), CommandError>;
 
 impl<P: Platform> Connection<P> {
@@ -30,12 +45,23 @@ impl<P: Platform> Connection<P> {
     pub fn execute(&mut self, batch: &mut Batch, requests: &Requests) -> bool {
         let mut is_exclusive = false;
         while self.may_go_on(batch) {
-            let first = batch.next;
-            let (halt, nanos) = self.run(is_exclusive, |this, run| this.execute_some(run, batch, requests));
+            let (first, mut lap) = (batch.next, Lap { began: Mono::PAST, first: batch.next });
+            let ((halt, began), nanos) = self.run(is_exclusive, |this, run| {
+                lap.began = run.now;
+                this.card.last_active.store(run.now.0, Relaxed);
+                this.choose_path();
+                (this.execute_some(run, batch, requests, &mut lap), run.now)
+            });
+            let last_lap = began.0 + nanos - lap.began.0;
+            if self.worker.shared.oversight.is_slow(last_lap) {
+                self.blame(batch, requests, lap.first..batch.next, last_lap);
+            }
             if batch.next > first
                 && let Some(timed) = batch.spec(first + nanos as usize / 8 % (batch.next - first))
             {
                 self.worker.stats().commands[timed.id].nanos.add(nanos);
+                let last = batch.spec(batch.next - 1).unwrap_or(timed);
+                self.card.last_command.store(last.id, Relaxed);
             }
             match halt {
                 Err(Halt::Held) => return false,
@@ -56,27 +82,51 @@ impl<P: Platform> Connection<P> {
         run: &mut Run<'_, '_>,
         batch: &mut Batch,
         requests: &Requests,
+        lap: &mut Lap,
     ) -> Result<(), Halt> {
         while self.may_go_on(batch) {
-            let args = requests.get(batch.next);
             match batch.peek() {
-                Some((spec, keys)) => match self.dispatch(run, Request { spec, args, keys }) {
-                    Err(Halt::Refused(error)) => {
-                        self.worker.stats().commands[spec.id].rejected.add(1);
-                        self.refuse(run, args, error);
-                    }
-                    other => other?,
-                },
-                None => self.refuse(run, args, command::resolve(args).expect_err("it had no row")),
+                Some((spec, keys)) if spec.is(self.unattended) => {
+                    let request = Request { spec, args: requests.get(batch.next), keys };
+                    let dispatched = self.dispatch(run, request, false);
+                    self.settle(run, request, dispatched)?;
+                }
+                _ => self.attend(run, batch, requests, lap)?,
             }
             batch.next += 1;
         }
         Ok(())
     }
 
-    /// Runs or queues a request that came from the client itself.
+    /// Decides which commands may take the quick path. It is called under the lane.
     #[inline]
-    fn dispatch(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<(), Halt> {
+    pub fn choose_path(&mut self) {
+        let is_plain = self.modes.is_none() & !self.worker.shared.oversight.is_on();
+        self.unattended = if is_plain { BRIEF } else { Flags::empty() };
+    }
+
+    /// Answers a request that was refused, and passes on any other halt.
+    #[inline(always)]
+    pub(super) fn settle(
+        &mut self,
+        run: &mut Run<'_, '_>,
+        request: Request<'_>,
+        dispatched: Result<(), Halt>,
+    ) -> Result<(), Halt> {
+        let Err(Halt::Refused(error)) = dispatched else { return dispatched };
+        self.worker.stats().commands[request.spec.id].rejected.add(1);
+        self.refuse(run, request.args, error);
+        Ok(())
+    }
+
+    /// Runs or queues a request that came from the client itself.
+    #[inline(always)]
+    pub(super) fn dispatch(
+        &mut self,
+        run: &mut Run<'_, '_>,
+        request: Request<'_>,
+        is_attended: bool,
+    ) -> Result<(), Halt> {
         let Request { spec, keys, .. } = request;
         if spec.uses_data() {
             self.admit(run, spec.flags, keys)?;
@@ -87,7 +137,8 @@ impl<P: Platform> Connection<P> {
         if !run.db.can_run(spec, keys) {
             return Err(Halt::NeedsEveryLane);
         }
-        if let Err(error) = self.call(run, request)? {
+        let outcome = if is_attended { self.call(run, request)? } else { self.call_for(None, run, request)? };
+        if let Err(error) = outcome {
             self.reply.error(&error);
         }
         Ok(())
@@ -96,10 +147,25 @@ impl<P: Platform> Connection<P> {
     /// Runs a request that has been admitted, and counts it. In a nested run nothing halts.
     #[inline]
     pub fn call(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<Outcome, Halt> {
+        if self.unattended.is_empty() {
+            self.call_attended(run, request)
+        } else {
+            self.call_for(None, run, request)
+        }
+    }
+
+    /// In the same step, `listener` starts to listen to the request's keys.
+    #[inline(always)]
+    pub(super) fn call_for(
+        &mut self,
+        listener: Option<&Arc<dyn Listener>>,
+        run: &mut Run<'_, '_>,
+        request: Request<'_>,
+    ) -> Result<Outcome, Halt> {
         let Request { spec, args, keys } = request;
         let outcome = if let Command::Data(command) = spec.command {
             run.touch(self.reply.out.len(), spec.flags);
-            let outcome = run.db.execute(command, args, keys, &mut self.reply);
+            let outcome = run.db.execute_for(listener, command, args, keys, &mut self.reply);
             if let Some(suspension) = run.db.suspension() {
                 self.suspend(suspension, run.now);
             }
@@ -115,23 +181,34 @@ impl<P: Platform> Connection<P> {
         Ok(outcome)
     }
 
+    #[inline(never)]
     fn call_other(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<Outcome, Halt> {
         let args = request.args;
         Ok(match request.spec.command {
             Command::Data(_) => unreachable!("the store runs these"),
             Command::Session(command) => self.call_session(run, command, args),
-            Command::Admin(command) => self.call_admin(command, args),
+            Command::Admin(command) => self.call_admin(run, command, args),
+            Command::Client(command) => self.call_client(run, command, args),
+            Command::PubSub(command) => self.call_pubsub(run, command, request)?,
             Command::Cluster(command) => {
                 cluster::execute(command, args, &self.worker.shared, run, &mut self.reply)
             }
             Command::Server(command) => self.call_server(run, command, args)?,
-            Command::Transaction(command) => self.call_transaction(run, command, request)?,
+            Command::Transaction(command) => {
+                let outcome = self.call_transaction(run, command, request)?;
+                self.show_transaction();
+                outcome
+            }
         })
     }
 
     fn call_session(&mut self, run: &mut Run<'_, '_>, command: SessionCommand, args: Args<'_>) -> Outcome {
         if command == SessionCommand::Reset {
             self.transaction.discard(&mut run.db);
+            self.show_transaction();
+            self.leave_modes();
+            // What was posted meanwhile belongs to the modes that have ended.
+            self.card.take_mail(usize::MAX);
         }
         let shared = &*self.worker.shared;
         let server = Server {
@@ -142,6 +219,9 @@ impl<P: Platform> Connection<P> {
         };
         self.session.execute(command, args, server, &mut self.reply)?;
         run.db.select(self.session.database);
+        if command != SessionCommand::Ping {
+            self.show_profile();
+        }
         Ok(())
     }
 }

@@ -31,6 +31,8 @@ pub struct Wait {
     pub replicas: usize,
     /// `WAITAOF`, which never finds a copy on disk.
     pub is_for_disk: bool,
+    /// `CLIENT REPLY` has turned its reply off.
+    pub is_silent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,8 +94,10 @@ impl Held {
             match hold.wait {
                 Some(wait) => {
                     let Some(reply) = wait.reply(gate.copies(hold.need), release, is_late) else { break };
-                    out.insert(ahead, reply.as_bytes());
-                    self.sent = self.sent.wrapping_sub(reply.len());
+                    if !wait.is_silent {
+                        out.insert(ahead, reply.as_bytes());
+                        self.sent = self.sent.wrapping_sub(reply.len());
+                    }
                 }
                 None if release == Release::Now => {}
                 None if release == Release::Later && !is_late => break,
@@ -156,7 +160,7 @@ mod tests {
         let (mut held, mut out) = (Held::default(), Output::default());
         out.push(b"ab");
         held.hold(1, need(5), Mono(100));
-        held.wait(&out, need(6), Mono(10), Wait { replicas: 1, is_for_disk: false });
+        held.wait(&out, need(6), Mono(10), Wait { replicas: 1, is_for_disk: false, is_silent: false });
         held.hold(out.len(), need(7), Mono(100));
         out.push(b"c");
         (held, out)

@@ -12,7 +12,10 @@ use seawall_wire::resp::{Args, Reply};
 use seawall_wire::time::Mono;
 
 use crate::accept::MAX_CLIENTS;
+use crate::audience::Audience;
 use crate::failover::Access;
+use crate::pubsub::Kind;
+use crate::roster::{Blocking, Card};
 use crate::shared::{Shared, View};
 use crate::stats::Stats;
 
@@ -32,6 +35,7 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
     if info.section("Clients") {
         info.field("connected_clients", stats.open_connections.load(Relaxed))
             .field("maxclients", MAX_CLIENTS);
+        clients(&mut info, shared);
     }
     if info.section("Memory") {
         info.field("used_memory", totals.bytes.max(0))
@@ -55,6 +59,7 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
             .field("expired_subkeys", totals.expired_fields - at_reset.expired_fields)
             .field("keyspace_hits", totals.hits - at_reset.hits)
             .field("keyspace_misses", totals.misses - at_reset.misses);
+        audience(&mut info, shared);
     }
     if info.section("Replication") {
         replication(&mut info, view, now);
@@ -100,6 +105,27 @@ pub fn role(view: &View, now: Mono, reply: &mut Reply) {
     for (address, offset) in replicas(view) {
         reply.bulks([address.host.clone(), address.port.to_string(), offset.to_string()]);
     }
+}
+
+fn clients<P: Platform>(info: &mut Info<'_>, shared: &Shared<P>) {
+    let cards = shared.roster.all();
+    let count = |counts: fn(&Card) -> bool| cards.iter().filter(|card| counts(card)).count();
+    info.field("blocked_clients", count(|card| *card.blocking.lock() == Blocking::Waiting))
+        .field("tracking_clients", shared.audience.tracking.clients())
+        .field("pubsub_clients", count(|card| card.profile.lock().subscriptions != [0; 3]))
+        .field("watching_clients", count(|card| card.watched.load(Relaxed) > 0));
+}
+
+fn audience<P: Platform>(info: &mut Info<'_>, shared: &Shared<P>) {
+    let Audience { channels, tracking, .. } = &*shared.audience;
+    let overflows: u64 = shared.stats.workers.iter().map(|worker| worker.overflows.since_reset()).sum();
+    info.field("pubsub_channels", channels.count(Kind::Plain))
+        .field("pubsub_patterns", channels.count(Kind::Pattern))
+        .field("pubsubshard_channels", channels.count(Kind::Sharded))
+        .field("pubsub_messages_not_relayed", shared.outbox.dropped.load(Relaxed))
+        .field("tracking_total_keys", tracking.keys())
+        .field("tracking_total_prefixes", tracking.prefixes())
+        .field("client_output_buffer_limit_disconnections", overflows);
 }
 
 fn replication(info: &mut Info<'_>, view: &View, now: Mono) {

@@ -1,17 +1,24 @@
 //! One client's connection: read what has arrived, execute it in batches, answer with one write.
 
 mod admin;
+mod attend;
 mod batch;
+mod clients;
 mod cluster;
 mod config;
 mod connection;
 mod execute;
 mod held;
 mod info;
+mod modes;
+mod pubsub;
+mod pushes;
 mod route;
 mod run;
 mod server;
 mod suspended;
+mod timing;
+mod tracking;
 mod transaction;
 
 use std::future::poll_fn;
@@ -65,14 +72,16 @@ enum Pause {
 }
 
 pub async fn serve<P: Platform>(worker: Rc<Worker<P>>, new: NewClient<P>) {
-    let NewClient { stream, first_byte, id, seat: _seat } = new;
+    let NewClient { stream, first_byte, card, seat: _seat } = new;
+    let (id, waker) = (card.id, poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+    card.waker.get_or_init(|| waker);
     let Ok(mut stream) = worker.shared.platform.unpark(stream) else { return };
     let mut client = Client {
         requests: Requests::default(),
         batch: Batch::default(),
         early_input: Vec::new(),
         has_input_ended: false,
-        connection: Connection::new(worker, id),
+        connection: Connection::new(worker, card),
     };
     client.requests.buffer().push(first_byte);
     if let Err(error) = client.converse(&mut stream).await {
@@ -185,6 +194,10 @@ impl<P: Platform> Client<P> {
                 Poll::Ready(sent) => held.on_sent(sent),
                 Poll::Pending => break,
             }
+        }
+        // What it writes is sent at the next poll, after the input has had its turn.
+        if self.connection.deliver() {
+            cx.waker().wake_by_ref();
         }
         let buffer = match pause {
             Pause::Turn => return Poll::Ready(Ok(())),

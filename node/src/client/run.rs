@@ -94,7 +94,10 @@ impl<P: Platform> Connection<P> {
     /// Whether a command with these flags and keys belongs on this node, and has room.
     #[inline]
     pub fn admit(&mut self, run: &Run<'_, '_>, flags: Flags, keys: &[KeyRef]) -> Result<(), Halt> {
-        match run.router.route(keys, flags.contains(Flags::WRITE), self.session.read_only) {
+        // A sharded channel is served by all of its shard's nodes.
+        let accepts_replica =
+            self.session.read_only | (flags & (Flags::PUBSUB | Flags::READONLY) == Flags::PUBSUB);
+        match run.router.route(keys, flags.contains(Flags::WRITE), accepts_replica) {
             Route::Run if run.is_full && flags.contains(Flags::DENYOOM) => Err(Halt::Refused(OUT_OF_MEMORY)),
             Route::Run => {
                 self.held_since = None;

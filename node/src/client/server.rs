@@ -29,7 +29,9 @@ impl<P: Platform> Connection<P> {
             ServerCommand::ConfigGet => config::get(shared, args, &mut self.reply),
             ServerCommand::Wait | ServerCommand::WaitAof => {
                 return match parse_wait(args, command == ServerCommand::WaitAof, run.now) {
-                    Ok((wait, deadline)) => self.wait(run, wait, deadline),
+                    Ok((wait, deadline)) => {
+                        self.wait(run, Wait { is_silent: self.is_silent(), ..wait }, deadline)
+                    }
                     Err(error) => Ok(Err(error)),
                 };
             }
@@ -83,16 +85,20 @@ fn parse_wait(args: Args<'_>, is_for_disk: bool, now: Mono) -> Result<(Wait, Mon
         return Err(CommandError::new("ERR value is out of range, value must between 0 and 1"));
     }
     let replicas = args.int(args.len() - 2)?.max(0) as usize;
-    let deadline = match parse_int(&args[args.len() - 1]) {
-        None => return Err(CommandError::new("ERR timeout is not an integer or out of range")),
-        Some(..0) => return Err(CommandError::new("ERR timeout is negative")),
-        Some(0) => Mono::NEVER,
-        Some(millis) => now + Duration::from_millis(millis as u64),
-    };
+    let timeout = parse_millis(&args[args.len() - 1])?;
+    let deadline = if timeout.is_zero() { Mono::NEVER } else { now + timeout };
     if local == 1 {
         return Err(CommandError::new(
             "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
         ));
     }
-    Ok((Wait { replicas, is_for_disk }, deadline))
+    Ok((Wait { replicas, is_for_disk, is_silent: false }, deadline))
+}
+
+pub fn parse_millis(timeout: &[u8]) -> Result<Duration, CommandError> {
+    match parse_int(timeout) {
+        None => Err(CommandError::new("ERR timeout is not an integer or out of range")),
+        Some(..0) => Err(CommandError::new("ERR timeout is negative")),
+        Some(millis) => Ok(Duration::from_millis(millis as u64)),
+    }
 }

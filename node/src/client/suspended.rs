@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
 use seawall_store::{Steps, Suspension, Waiter, Wake};
 use seawall_wire::command::Flags;
@@ -15,6 +16,9 @@ use super::route::Route;
 use super::run::Run;
 use super::{HOLD_RECHECK, Pause};
 use crate::failover::Need;
+use crate::roster::Blocking;
+
+const UNBLOCKED: CommandError = CommandError::new("UNBLOCKED client unblocked via CLIENT UNBLOCK");
 
 pub enum Suspended {
     Steps(Steps),
@@ -38,6 +42,9 @@ enum Standing {
 impl<P: Platform> Connection<P> {
     #[cold]
     pub fn suspend(&mut self, suspension: Suspension, now: Mono) {
+        if matches!(suspension, Suspension::Blocked(..)) {
+            *self.card.blocking.lock() = Blocking::Waiting;
+        }
         self.suspended = Some(Box::new(match suspension {
             Suspension::Steps(steps) => Suspended::Steps(steps),
             Suspension::Blocked(waiter, timeout) => Suspended::Blocked(Blocked {
@@ -52,31 +59,47 @@ impl<P: Platform> Connection<P> {
     #[inline]
     pub(super) fn resume(&mut self) -> Option<Pause> {
         self.suspended.as_ref()?;
-        let mut suspended = self.suspended.take()?;
+        let (mut suspended, from, mut nanos) = (self.suspended.take()?, self.reply.out.len(), 0);
         let pause = match &mut *suspended {
-            Suspended::Steps(_) if self.is_backed_up() => Pause::Output,
+            Suspended::Steps(_) if self.is_backed_up() => Some(Pause::Output),
             Suspended::Steps(steps) => {
                 let step = |this: &mut Self, run: &mut Run<'_, '_>| {
                     run.touch(this.reply.out.len(), Flags::READONLY);
                     steps(&mut run.db, &mut this.reply)
                 };
-                self.run(false, step).0.then_some(Pause::Turn)?
+                let has_more;
+                (has_more, nanos) = self.run(false, step);
+                has_more.then_some(Pause::Turn)
             }
-            Suspended::Blocked(blocked) => Pause::Blocked(self.look_again(blocked)?),
+            Suspended::Blocked(blocked) => self.look_again(blocked).map(Pause::Blocked),
         };
-        self.suspended = Some(suspended);
-        Some(pause)
+        match pause {
+            Some(_) => self.suspended = Some(suspended),
+            None => *self.card.blocking.lock() = Blocking::No,
+        }
+        self.attend_resumed(from, nanos);
+        pause
     }
 
     /// Ends when a blocked command should look again.
     pub fn woken(&self) -> impl Future<Output = ()> + use<P> {
         let blocked = match self.suspended.as_deref() {
-            Some(Suspended::Blocked(blocked)) => Some((blocked.waiter.clone(), blocked.maps.clone())),
+            Some(Suspended::Blocked(blocked)) => {
+                Some((blocked.waiter.clone(), blocked.maps.clone(), self.card.clone()))
+            }
             _ => None,
         };
         async move {
-            let Some((waiter, mut maps)) = blocked else { return std::future::pending().await };
-            tokio::select! { biased; () = poll_fn(|cx| waiter.poll_woken(cx)) => {}, _ = maps.changed() => {} }
+            let Some((waiter, mut maps, card)) = blocked else { return std::future::pending().await };
+            // `CLIENT UNBLOCK` wakes the task through its card.
+            let woken = poll_fn(|cx| {
+                if *card.blocking.lock() == Blocking::Waiting {
+                    waiter.poll_woken(cx)
+                } else {
+                    Poll::Ready(())
+                }
+            });
+            tokio::select! { biased; () = woken => {}, _ = maps.changed() => {} }
         }
     }
 
@@ -99,7 +122,10 @@ impl<P: Platform> Connection<P> {
                 return None;
             }
             blocked.maps.mark_unchanged();
-            let (standing, _) = self.run(false, |this, run| blocked.retry(run, this.session.read_only));
+            let (standing, _) = self.run(false, |this, run| {
+                let asked = *this.card.blocking.lock();
+                blocked.retry(run, this.session.read_only, asked)
+            });
             wake = blocked.waiter.take_wake();
             match (&wake, standing) {
                 (Some(Wake::Served(..)), _) | (Some(Wake::Retry), Standing::WaitsUntil(_)) => continue,
@@ -113,11 +139,12 @@ impl<P: Platform> Connection<P> {
 }
 
 impl Blocked {
-    fn retry(&self, run: &mut Run<'_, '_>, accepts_replica_reads: bool) -> Standing {
+    fn retry(&self, run: &mut Run<'_, '_>, accepts_replica_reads: bool, asked: Blocking) -> Standing {
         let standing =
             match run.router.route(self.waiter.keys(), self.waiter.is_write(), accepts_replica_reads) {
                 Route::Refuse(error) => Standing::Refused(error),
-                _ if run.now >= self.deadline => Standing::TimedOut,
+                _ if asked == Blocking::Fail => Standing::Refused(UNBLOCKED),
+                _ if asked == Blocking::TimeOut || run.now >= self.deadline => Standing::TimedOut,
                 Route::Hold => return Standing::WaitsUntil(self.deadline.min(run.now + HOLD_RECHECK)),
                 Route::Run => {
                     run.db.retry(&self.waiter);

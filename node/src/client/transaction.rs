@@ -68,6 +68,19 @@ impl Transaction {
             )
     }
 
+    /// How many commands it has queued, if it is open.
+    pub fn queued(&self) -> Option<usize> {
+        Some(self.queue.as_ref()?.commands.len())
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &'static Spec> {
+        self.queue.iter().flat_map(|queue| &queue.commands).map(|(spec, ..)| *spec)
+    }
+
+    pub fn watched(&self) -> usize {
+        self.watch.as_ref().map_or(0, |watch| watch.keys.len())
+    }
+
     pub fn is_watching(&self) -> bool {
         self.watch.is_some()
     }
@@ -115,7 +128,7 @@ impl Queue {
     }
 }
 
-fn weigh(args: Args<'_>) -> usize {
+pub fn weigh(args: Args<'_>) -> usize {
     args.iter().map(|word| word.len() + WORD_OVERHEAD_BYTES).sum()
 }
 
@@ -135,6 +148,7 @@ impl<P: Platform> Connection<P> {
             queue.keys.extend_from_slice(keys);
             queue.commands.push((spec, first_word..first_word + args.len(), first_key..queue.keys.len()));
         }
+        self.show_transaction();
         self.reply.status("QUEUED");
         Ok(())
     }
@@ -152,6 +166,7 @@ impl<P: Platform> Connection<P> {
         } else if let Some(queue) = &mut self.transaction.queue {
             **queue = Queue { is_spoiled: true, ..Queue::default() };
         }
+        self.show_transaction();
         self.reply.error(&error);
     }
 

@@ -15,7 +15,7 @@ use crate::uplink;
 /// The primary's end.
 pub async fn keep_asking<P: Platform>(shared: Arc<Shared<P>>, new: NewLink<P>) {
     let pairing = new.pairing;
-    let Ok(Link { mut reader, mut writer }) = new.open(&shared.platform) else { return };
+    let Ok(Link { mut reader, mut writer }) = new.link.open(&shared.platform) else { return };
     let asking = async {
         let mut due = shared.ask_now.subscribe();
         while shared.inspect(|agent| agent.leads(pairing)) {

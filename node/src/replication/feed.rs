@@ -73,7 +73,7 @@ impl Feed {
 
 async fn feed<P: Platform>(log: &Log<P>, progress: &Progress, new: NewLink<P>) -> io::Result<()> {
     let (shared, pairing) = (&*log.replicator.shared, new.pairing);
-    let Link { mut reader, mut writer } = new.open(&shared.platform)?;
+    let Link { mut reader, mut writer } = new.link.open(&shared.platform)?;
     let position: Option<Position> = reader.receive().await?;
     let resumable = position.filter(|position| log.replicator.backlog.borrow().continues(*position));
     let (start, from) = if let Some(position) = resumable {

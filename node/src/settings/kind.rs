@@ -2,6 +2,8 @@
 
 use seawall_wire::resp::parse_int;
 
+use crate::audience::{parse_events, show_events};
+
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     /// From the first to the second.
@@ -10,6 +12,8 @@ pub enum Kind {
     Bytes,
     /// One of these words, kept as its index.
     Choice(&'static [&'static str]),
+    /// The letters of `notify-keyspace-events`.
+    Events,
 }
 
 pub const COUNT: Kind = Kind::Int(0, i64::MAX);
@@ -36,6 +40,8 @@ impl Kind {
                 Some(_) => Err(format!("argument must be between {min} and {max} inclusive")),
                 None => Err("argument couldn't be parsed into an integer".into()),
             },
+            Self::Events => parse_events(text)
+                .ok_or_else(|| "Invalid event class character. Use 'Ag$lshzxeKEtmdn'.".into()),
             Self::Bytes => parse_bytes(text).ok_or_else(|| "argument must be a memory value".into()),
             Self::Choice(words) => {
                 match words.iter().position(|word| text.eq_ignore_ascii_case(word.as_bytes())) {
@@ -50,6 +56,7 @@ impl Kind {
     pub fn show(self, value: i64) -> String {
         match self {
             Self::Int(..) | Self::Bytes => value.to_string(),
+            Self::Events => show_events(value),
             Self::Choice(words) => words[value as usize].into(),
         }
     }

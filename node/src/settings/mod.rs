@@ -6,6 +6,7 @@ mod kind;
 
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 pub use kind::Kind;
 use kind::Kind::{Bytes, Int};
@@ -60,6 +61,31 @@ macro_rules! settings {
 
 settings! {
     |_config|
+    keyspace_events  ["notify-keyspace-events"]     Kind::Events       => 0;
+    slowlog_micros   ["slowlog-log-slower-than"]    Int(-1, i64::MAX)  => 10_000;
+    slowlog_len      ["slowlog-max-len"]            Int(0, 100_000)    => 128;
+    latency_millis   ["latency-monitor-threshold"]  COUNT              => 0;
+    tracked_keys     ["tracking-table-max-keys"]    COUNT              => 1_000_000;
+}
+
+impl Settings {
+    pub fn slowlog_threshold(&self) -> Duration {
+        self.slowlog_micros.get().try_into().map_or(Duration::MAX, Duration::from_micros)
+    }
+
+    pub fn latency_threshold(&self) -> Duration {
+        match self.latency_millis.get() {
+            0 => Duration::MAX,
+            millis => Duration::from_millis(millis as u64),
+        }
+    }
+
+    pub fn tracked_keys_limit(&self) -> usize {
+        match self.tracked_keys.get() {
+            0 => usize::MAX,
+            limit => limit as usize,
+        }
+    }
 }
 
 /// These tune Redis's own internals. Tools send them, so they are remembered, and change nothing.

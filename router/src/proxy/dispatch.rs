@@ -2,7 +2,7 @@
 
 use bytes::Buf;
 use seawall_wire::answers::{Mode, Server};
-use seawall_wire::command::table::ServerCommand;
+use seawall_wire::command::table::{PubSubCommand, ServerCommand};
 use seawall_wire::command::{self, Command, Fanout, Flags, Merge, Spec};
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
@@ -98,7 +98,12 @@ impl Proxy {
         let local = Local { process: &self.process, map: self.shards.map(), mode };
         reply.protocol = client.reply.protocol;
         match spec.command {
-            Command::Transaction(_) | Command::Admin(_) => return Err(needs_its_own_connection(spec)),
+            Command::PubSub(PubSubCommand::Publish | PubSubCommand::SPublish) => {
+                return self.route(id, spec, now);
+            }
+            Command::Transaction(_) | Command::Admin(_) | Command::Client(_) | Command::PubSub(_) => {
+                return Err(needs_its_own_connection(spec));
+            }
             Command::Data(_) if spec.is(Flags::BLOCKING) && mode == Mode::Standalone => {
                 return Err(needs_its_own_connection(spec));
             }
@@ -158,7 +163,7 @@ impl Proxy {
     fn forward(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Result<(), CommandError> {
         let (client, shards) = (self.clients.get(id), &mut self.shards);
         let (requests, order, protocol) = (&client.requests, &mut client.order, client.lane_protocol);
-        let (args, is_write) = (requests.get(client.batch.start), spec.is(Flags::WRITE));
+        let (args, is_write) = (requests.get(client.batch.start), spec.is(Flags::WRITE | Flags::PUBSUB));
         let whole = |out: &mut Reply| match requests.raw(client.batch.start) {
             Some(raw) => out.out.push(raw),
             None => out.bulks(args.iter()),

@@ -58,7 +58,7 @@ pub fn list(filter: Args<'_>, reply: &mut Reply) -> Result<(), CommandError> {
     Ok(())
 }
 
-pub fn keys(request: Args<'_>, reply: &mut Reply) -> Result<(), CommandError> {
+pub fn keys(request: Args<'_>, with_flags: bool, reply: &mut Reply) -> Result<(), CommandError> {
     const NO_KEYS: CommandError = CommandError::new("ERR The command has no key arguments");
     let named = command::by_name(&request[0]).ok_or(CommandError::new("ERR Invalid command specified"))?;
     if named.keys.is_empty() && named.subcommands().all(|spec| spec.keys.is_empty()) {
@@ -66,13 +66,40 @@ pub fn keys(request: Args<'_>, reply: &mut Reply) -> Result<(), CommandError> {
     }
     let spec = command::resolve(request)
         .map_err(|_| CommandError::new("ERR Invalid number of arguments specified for command"))?;
-    let mut keys = Vec::new();
-    spec.for_each_key(request, |index| keys.push(request.at(index)));
+    let specs = spec.keys.iter().filter(|keys| keys.access != "not_key");
+    let keys: Vec<_> =
+        specs.flat_map(|keys| keys.find.positions(request).map(|at| (at, keys.access))).collect();
     if keys.is_empty() {
         return Err(NO_KEYS);
     }
-    reply.bulks(keys);
+    reply.array(keys.len());
+    for (at, access) in keys {
+        if with_flags {
+            reply.array(2);
+        }
+        reply.bulk(&request[at]);
+        if with_flags {
+            statuses(
+                access_in(spec, request, access)
+                    .split(' ')
+                    .filter(|flag| *flag != "variable_flags")
+                    .collect(),
+                reply,
+            );
+        }
+    }
     Ok(())
+}
+
+/// What this very request does to a key, of all that its command may do.
+fn access_in(spec: &Spec, request: Args<'_>, access: &'static str) -> &'static str {
+    let has = |option| (2..request.len()).any(|at| request.is(at, option));
+    match spec.name {
+        "set" if !(3..request.len()).any(|at| request.is(at, "get")) => "OW update",
+        "delex" if request.len() == 2 => "RM delete",
+        "bitfield" if !has("set") && !has("incrby") => "RO access",
+        _ => access,
+    }
 }
 
 pub fn help(container: &[u8], reply: &mut Reply) {

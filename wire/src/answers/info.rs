@@ -62,6 +62,7 @@ impl<'a> Info<'a> {
 const FIXED_SETTINGS: &[(&str, &str)] = &[
     ("appendonly", "no"),
     ("databases", "1"),
+    ("latency-tracking", "no"),
     ("maxmemory", "0"),
     ("maxmemory-policy", "noeviction"),
     ("notify-keyspace-events", ""),

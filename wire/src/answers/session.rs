@@ -114,11 +114,23 @@ impl Session {
             C::CommandCount => reply.count(describe::top_level().count()),
             C::CommandDocs => describe::docs(args.from(2), reply),
             C::CommandList => describe::list(args.from(2), reply)?,
-            C::CommandGetKeys => describe::keys(args.from(2), reply)?,
-            C::Client | C::Config | C::Cluster | C::Object | C::Memory => {
+            C::CommandGetKeys | C::CommandGetKeysAndFlags => {
+                describe::keys(args.from(2), command == C::CommandGetKeysAndFlags, reply)?;
+            }
+            C::PubSub
+            | C::Slowlog
+            | C::Latency
+            | C::Client
+            | C::Config
+            | C::Cluster
+            | C::Object
+            | C::Memory => {
                 unreachable!("their arity asks for a subcommand")
             }
             C::ClientHelp
+            | C::PubSubHelp
+            | C::SlowlogHelp
+            | C::LatencyHelp
             | C::CommandHelp
             | C::ConfigHelp
             | C::ClusterHelp

@@ -39,6 +39,8 @@ bitflags::bitflags! {
         const ROAMING = 1 << 18;
         /// It always runs alone.
         const EXCLUSIVE = 1 << 19;
+        /// Like a `FAST` command, it is not timed by itself: its time follows its request and reply.
+        const BRIEF = 1 << 24;
     }
 }
 

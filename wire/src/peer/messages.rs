@@ -34,6 +34,8 @@ pub enum Purpose {
     Lease(Pairing),
     /// Replica to primary, for the log.
     Log(Pairing),
+    /// Any node to the one that drew this number at its start, for published messages.
+    Messages { boot: u64 },
 }
 
 /// Who a link between two nodes is meant to join.

@@ -127,6 +127,11 @@ impl Reply {
         self.number_line(if self.is_resp3() { b'~' } else { b'*' }, len as i64);
     }
 
+    /// Starts something that is not the reply to a request.
+    pub fn push(&mut self, len: usize) {
+        self.number_line(if self.is_resp3() { b'>' } else { b'*' }, len as i64);
+    }
+
     /// An array of bulk strings, which is also the form of a request.
     pub fn bulks<W: AsRef<[u8]>>(&mut self, words: impl IntoIterator<Item = W, IntoIter: ExactSizeIterator>) {
         let words = words.into_iter();

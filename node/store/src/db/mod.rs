@@ -123,6 +123,11 @@ impl<'s> Db<'s> {
         self.context.client = client;
     }
 
+    /// Lets a change by [`Store::observe`] apply to the rest of this batch.
+    pub fn renew_observed(&mut self) {
+        self.context.observed = self.context.store.observed();
+    }
+
     #[inline]
     pub fn select(&mut self, database: Database) {
         (self.database, self.space) = (database, self.context.store.spaces.get(database));

@@ -127,3 +127,15 @@ fn each_port_says_which_kind_of_server_it_is() {
         assert!(replies.ends_with(&format!("*3|$6|master|:0|*0|*2|$4|port|$4|{port}|")), "{replies}");
     }
 }
+
+#[test]
+fn publishing_is_forwarded_and_what_needs_a_connection_of_its_own_is_refused() {
+    let mut rig = Rig::new();
+    rig.send(0, "PUBLISH a 1|SPUBLISH a 2|PUBLISH c 3|SUBSCRIBE a|");
+    rig.exchange(B, "PUBLISH a 1|PUBLISH c 3|", ":1|:3|");
+    rig.exchange(A, "SPUBLISH a 2|", ":2|");
+    assert_eq!(
+        rig.replies(0),
+        ":1|:2|:3|-ERR the router does not carry 'subscribe'; use a cluster client, which talks to the nodes|"
+    );
+}

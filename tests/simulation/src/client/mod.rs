@@ -26,6 +26,9 @@ const EXCHANGE_LIMIT: Duration = Duration::from_secs(12);
 
 type Job = Pin<Box<dyn Future<Output = ()>>>;
 
+/// All that a server has sent on a connection so far.
+pub type Heard = Rc<RefCell<Vec<Value>>>;
+
 /// Starts tasks on the clients' machine from outside the simulation.
 pub struct Clients {
     pub platform: Simulated,
@@ -64,6 +67,21 @@ impl Clients {
         let job = Box::pin(async move { drop(result.replace(Some(task.await))) });
         self.jobs.send(job).expect("the clients' machine never stops");
         pending
+    }
+
+    /// Pipelines `commands` on a new connection, which stays open for as long as the server keeps it.
+    pub fn listen(&self, server: Machine, commands: Vec<String>) -> Heard {
+        let (platform, heard) = (self.platform.clone(), Heard::default());
+        let record = Rc::clone(&heard);
+        self.begin::<io::Result<()>>(async move {
+            let mut connection = Connection::open(&platform, server).await?;
+            connection.send(&commands).await?;
+            loop {
+                let value = connection.receive().await?;
+                record.borrow_mut().push(value);
+            }
+        });
+        heard
     }
 
     /// Pipelines `commands` on a new connection. A failure stands in for each missing reply.

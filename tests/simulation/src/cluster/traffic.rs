@@ -8,7 +8,7 @@ use seawall_wire::io::Dialer;
 use seawall_wire::topology::ShardId;
 
 use super::{CLIENTS, Cluster};
-use crate::client::{Client, Keys, Pending};
+use crate::client::{Client, Heard, Keys, Pending};
 use crate::history::{Operation, Value};
 use crate::platform::Machine;
 
@@ -33,6 +33,14 @@ impl Cluster {
     /// Pipelines commands on a new connection, without waiting.
     pub fn begin(&self, server: Machine, commands: &[impl ToString]) -> Pending<Vec<Value>> {
         self.clients.exchange(server, commands.iter().map(ToString::to_string).collect())
+    }
+
+    /// Waits for the replies to `commands`, and goes on recording what their connection receives.
+    #[track_caller]
+    pub fn listen(&mut self, server: Machine, commands: &[&str]) -> Heard {
+        let heard = self.clients.listen(server, commands.iter().map(ToString::to_string).collect());
+        self.run_until("a listener has its replies", |_| heard.borrow().len() >= commands.len());
+        heard
     }
 
     #[track_caller]

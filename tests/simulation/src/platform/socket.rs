@@ -26,6 +26,7 @@ const STALL_RECHECK: Duration = Duration::from_millis(20);
 pub enum LinkKind {
     Lease,
     Log,
+    Messages,
     ToSentinel,
 }
 
@@ -36,6 +37,7 @@ impl LinkKind {
         Some(match hello.purpose {
             Purpose::Lease(_) => Self::Lease,
             Purpose::Log(_) => Self::Log,
+            Purpose::Messages { .. } => Self::Messages,
             Purpose::Member | Purpose::Watcher | Purpose::Admin | Purpose::Sentinel => Self::ToSentinel,
         })
     }

@@ -4,6 +4,7 @@
 mod confirmation;
 mod field_cases;
 mod hard_cases;
+mod messages;
 mod rules;
 
 use std::time::Duration;

@@ -2,7 +2,7 @@ commands! {
     /// The commands that work on keys of any type.
     KeyspaceCommand => |member| Command::Data(DataCommand::Keyspace(member));
 
-    Del         "del"         -2  [rest(1, "RM delete")]  [WRITE CONFIRMED]            "keyspace" Keys(Sum);
+    Del         "del"         -2  [rest(1, "RM delete")]  [WRITE CONFIRMED BRIEF]      "keyspace" Keys(Sum);
     Unlink      "unlink"      -2  [rest(1, "RM delete")]  [WRITE FAST CONFIRMED]       "keyspace" Keys(Sum);
     Exists      "exists"      -2  [rest(1, "RO")]         [READONLY FAST]              "keyspace" Keys(Sum);
     Touch       "touch"       -2  [rest(1, "RO")]         [READONLY FAST]              "keyspace" Keys(Sum);

@@ -29,10 +29,12 @@ macro_rules! commands {
 }
 
 mod admin;
+mod client;
 mod cluster;
 mod hash;
 mod keyspace;
 mod list;
+mod pubsub;
 mod server;
 mod session;
 mod set;
@@ -41,10 +43,12 @@ mod string;
 mod transaction;
 
 pub use admin::AdminCommand;
+pub use client::ClientCommand;
 pub use cluster::ClusterCommand;
 pub use hash::HashCommand;
 pub use keyspace::KeyspaceCommand;
 pub use list::ListCommand;
+pub use pubsub::PubSubCommand;
 pub use server::ServerCommand;
 pub use session::SessionCommand;
 pub use set::SetCommand;
@@ -60,6 +64,8 @@ pub enum Command {
     Session(SessionCommand),
     Server(ServerCommand),
     Admin(AdminCommand),
+    Client(ClientCommand),
+    PubSub(PubSubCommand),
     Cluster(ClusterCommand),
     Transaction(TransactionCommand),
 }
@@ -77,7 +83,7 @@ pub enum DataCommand {
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Spec> {
     let data = [string::ROWS, keyspace::ROWS, hash::ROWS, list::ROWS, set::ROWS, sorted_set::ROWS];
-    let node = [admin::ROWS];
+    let node = [admin::ROWS, client::ROWS, pubsub::ROWS];
     data.into_iter()
         .chain(node)
         .chain([session::ROWS, server::ROWS, cluster::ROWS, transaction::ROWS])

@@ -26,6 +26,13 @@ commands! {
     CommandDocs    "command|docs"    -2  []  [LOADING STALE]                                     "connection";
     CommandList    "command|list"    -2  []  [LOADING STALE]                                     "connection";
     CommandGetKeys "command|getkeys" -3  []  [LOADING STALE]                                     "connection";
+    CommandGetKeysAndFlags "command|getkeysandflags" -3  []  [LOADING STALE]                     "connection";
+    PubSub         "pubsub"          -2  []  []                                                  "";
+    PubSubHelp     "pubsub|help"      2  []  [LOADING STALE]                                     "";
+    Slowlog        "slowlog"         -2  []  []                                                  "";
+    SlowlogHelp    "slowlog|help"     2  []  [LOADING STALE]                                     "";
+    Latency        "latency"         -2  []  []                                                  "";
+    LatencyHelp    "latency|help"     2  []  [LOADING STALE]                                     "";
     Config         "config"          -2  []  []                                                  "";
     ConfigHelp     "config|help"      2  []  [LOADING STALE]                                     "";
     Object         "object"          -2  []  []                                                  "";

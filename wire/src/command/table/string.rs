@@ -3,17 +3,17 @@ commands! {
 
     Get         "get"          2  [one(1, "RO access")]             [READONLY FAST]                 "string";
     MGet        "mget"        -2  [rest(1, "RO access")]            [READONLY FAST]                 "string" Keys(Join);
-    GetRange    "getrange"     4  [one(1, "RO access")]             [READONLY]                      "string";
-    Substr      "substr"       4  [one(1, "RO access")]             [READONLY]                      "string";
+    GetRange    "getrange"     4  [one(1, "RO access")]             [READONLY BRIEF]                "string";
+    Substr      "substr"       4  [one(1, "RO access")]             [READONLY BRIEF]                "string";
     StrLen      "strlen"       2  [one(1, "RO")]                    [READONLY FAST]                 "string";
     Lcs         "lcs"         -3  [span(1, 2, 1, "RO access")]      [READONLY]                      "string";
-    Set         "set"         -3  [one(1, "RW access update variable_flags")] [WRITE DENYOOM]       "string";
+    Set         "set"         -3  [one(1, "RW access update variable_flags")] [WRITE DENYOOM BRIEF] "string";
     SetNx       "setnx"        3  [one(1, "OW insert")]             [WRITE DENYOOM FAST CONFIRMED]  "string";
-    SetEx       "setex"        4  [one(1, "OW update")]             [WRITE DENYOOM]                 "string";
-    PSetEx      "psetex"       4  [one(1, "OW update")]             [WRITE DENYOOM]                 "string";
-    MSet        "mset"        -3  [span(1, -1, 2, "OW update")]     [WRITE DENYOOM]                 "string" Keys(AllOk);
-    MSetNx      "msetnx"      -3  [span(1, -1, 2, "OW insert")]     [WRITE DENYOOM CONFIRMED]       "string";
-    MSetEx      "msetex"      -4  [counted(1, 2, "OW update")]      [WRITE DENYOOM]                 "string";
+    SetEx       "setex"        4  [one(1, "OW update")]             [WRITE DENYOOM BRIEF]           "string";
+    PSetEx      "psetex"       4  [one(1, "OW update")]             [WRITE DENYOOM BRIEF]           "string";
+    MSet        "mset"        -3  [span(1, -1, 2, "OW update")]     [WRITE DENYOOM BRIEF]           "string" Keys(AllOk);
+    MSetNx      "msetnx"      -3  [span(1, -1, 2, "OW insert")]     [WRITE DENYOOM CONFIRMED BRIEF] "string";
+    MSetEx      "msetex"      -4  [counted(1, 2, "OW update")]      [WRITE DENYOOM BRIEF]           "string";
     DelEx       "delex"       -2  [one(1, "RW delete variable_flags")] [WRITE FAST CONFIRMED]       "string";
     DelIfEq     "delifeq"      3  [one(1, "RW access delete")]      [WRITE FAST CONFIRMED]          "string";
     Digest      "digest"       2  [one(1, "RO access")]             [READONLY FAST]                 "string";

@@ -1,0 +1,86 @@
+//! Writes what other connections have posted. That happens only between two whole replies.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use seawall_wire::io::Platform;
+use seawall_wire::resp::Reply;
+
+use super::connection::Connection;
+use super::suspended::Suspended;
+use crate::roster::Push;
+
+/// How much is written in one turn.
+const STEP_BYTES: usize = 256 << 10;
+const INVALIDATIONS: &str = "__redis__:invalidate";
+
+impl<P: Platform> Connection<P> {
+    /// Returns whether it took any mail. It must not be called inside a command.
+    #[inline]
+    pub fn deliver(&mut self) -> bool {
+        self.card.has_mail() && self.deliver_step()
+    }
+
+    #[cold]
+    fn deliver_step(&mut self) -> bool {
+        let is_in_a_reply = matches!(self.suspended.as_deref(), Some(Suspended::Steps(_)));
+        let may_write = !(is_in_a_reply || self.is_backed_up() || self.session.quitting);
+        if may_write {
+            self.write_mail(STEP_BYTES);
+        }
+        may_write
+    }
+
+    pub(super) fn write_mail(&mut self, room: usize) {
+        let mut pushes = self.card.take_mail(room).into_iter().peekable();
+        while let Some(push) = pushes.next() {
+            let (is_resp3, is_subscriber, is_monitor) =
+                (self.reply.is_resp3(), self.is_subscriber(), self.is_monitor());
+            let reply = &mut self.reply;
+            match push {
+                Push::Seen(line) if is_monitor => reply.out.push_shared(&line),
+                Push::RedirectBroken(id) if is_resp3 => {
+                    reply.push(2);
+                    reply.field("tracking-redir-broken").int(id as i64);
+                }
+                Push::Seen(_) | Push::RedirectBroken(_) => {}
+                // It would be taken for a reply.
+                _ if !is_resp3 && !is_subscriber => {}
+                Push::Message(message, pattern) => {
+                    reply.push(3 + usize::from(pattern.is_some()));
+                    reply.bulk(match pattern {
+                        Some(_) => "pmessage",
+                        None if message.is_sharded => "smessage",
+                        None => "message",
+                    });
+                    for part in pattern.iter().chain([&message.channel, &message.payload]) {
+                        reply.bulk_with(part.len(), |out| out.push_shared(part));
+                    }
+                }
+                Push::Invalidate { key, is_broadcast } => {
+                    let mut keys = BTreeSet::<Bytes>::from([key]);
+                    let joins = |next: &Push| {
+                        is_broadcast && matches!(next, Push::Invalidate { is_broadcast: true, .. })
+                    };
+                    while let Some(Push::Invalidate { key, .. }) = pushes.next_if(joins) {
+                        keys.insert(key);
+                    }
+                    invalidation(reply).bulks(keys);
+                }
+                Push::InvalidateAll => invalidation(reply).null(),
+                Push::NewMap => self.end_lost_subscriptions(),
+            }
+        }
+    }
+}
+
+/// Starts an invalidation, for its keys to follow.
+fn invalidation(reply: &mut Reply) -> &mut Reply {
+    if reply.is_resp3() {
+        reply.push(2);
+        reply.field("invalidate")
+    } else {
+        reply.push(3);
+        reply.field("message").field(INVALIDATIONS)
+    }
+}
