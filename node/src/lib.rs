@@ -16,6 +16,7 @@ mod oversight;
 mod pubsub;
 mod replication;
 mod roster;
+mod scripts;
 mod settings;
 mod shard_clock;
 mod shared;

@@ -13,7 +13,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use crate::accept::{self, Inboxes};
 use crate::failover::{Access, Ending, Identity};
 use crate::shared::Shared;
-use crate::{control, name, pubsub, replication, worker};
+use crate::{control, name, pubsub, replication, scripts, worker};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -70,6 +70,7 @@ impl<P: Platform> Node<P> {
         let (message_links, for_relay) = unbounded_channel();
         if shared.is_clustered() {
             let (one, other, third) = (shared.clone(), shared.clone(), shared.clone());
+            platform.spawn(scripts::sync::run(shared.clone()));
             platform.spawn_thread("control", move || control::run(one, for_control));
             platform.spawn_thread("replication", move || replication::run(other, for_replication, appliers));
             platform.spawn_thread("messages", move || pubsub::relay::run(third, for_relay));

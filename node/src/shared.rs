@@ -20,6 +20,7 @@ use crate::latency::Latency;
 use crate::oversight::Oversight;
 use crate::pubsub::Outbox;
 use crate::roster::Roster;
+use crate::scripts::Scripts;
 use crate::settings::Settings;
 use crate::shard_clock::ShardClock;
 use crate::slowlog::Slowlog;
@@ -61,6 +62,7 @@ pub struct Shared<P: Platform> {
     pub identity: Identity,
     pub started_at: Mono,
     pub store: Store,
+    pub scripts: Scripts,
     pub clock: ShardClock,
     pub stats: Stats,
     pub roster: Roster,
@@ -96,6 +98,7 @@ impl<P: Platform> Shared<P> {
             settings: Settings::new(&config),
             started_at: platform.now(),
             store: Store::new(config.threads, [(); 4].map(|()| platform.random()), mode),
+            scripts: Scripts::new(mode == Mode::Cluster),
             clock: ShardClock::new(platform.now(), platform.unix_time()),
             stats: Stats::new(config.threads),
             roster: Roster::default(),
@@ -171,6 +174,11 @@ impl<P: Platform> Shared<P> {
         let orders = Orders { duty: agent.duty(), freeze: agent.freeze(), ending: agent.ending(now) };
         self.orders.send_if_modified(|current| std::mem::replace(current, orders) != *current);
         outcome
+    }
+
+    /// Has the connections whose commands are held look again.
+    pub fn wake_held(&self) {
+        self.view.send_modify(|_| {});
     }
 
     pub fn throttle(&self, is_throttled: bool) {

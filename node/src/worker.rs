@@ -4,6 +4,8 @@ use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use seawall_script::Engine;
+use seawall_store::KeyRef;
 use seawall_wire::io::Platform;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::{Notify, watch};
@@ -22,6 +24,9 @@ pub struct Worker<P: Platform> {
     /// How much of an item to prefetch.
     pub typical_item_bytes: Cell<usize>,
     pub upkeep_wanted: Notify,
+    pub engine: RefCell<Engine>,
+    /// Room for the keys of a script's command.
+    pub script_keys: Cell<Vec<KeyRef>>,
     view: RefCell<View>,
     newer_views: RefCell<watch::Receiver<View>>,
     /// These let one wake-up between threads serve all of the worker's connections.
@@ -60,6 +65,8 @@ impl<P: Platform> Worker<P> {
         let mut newer_views = shared.view.subscribe();
         let view = newer_views.borrow_and_update().clone();
         Self {
+            engine: Engine::new(shared.identity.boot ^ index as u64).into(),
+            script_keys: Cell::default(),
             shared,
             index,
             typical_item_bytes: Cell::new(0),

@@ -11,6 +11,7 @@ mod links;
 mod narrate;
 pub mod placement;
 mod raft;
+mod scripts;
 mod sentinel;
 pub mod supervisor;
 #[cfg(test)]

@@ -93,6 +93,10 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 link.admit().await?;
                 self.serve_admin(&mut link).await
             }
+            Purpose::Scripts => {
+                link.admit().await?;
+                self.serve_scripts(&mut link).await
+            }
             Purpose::Lease(_) | Purpose::Log(_) | Purpose::Messages { .. } => {
                 Err(link.refuse("this is a sentinel, not a node".into()).await)
             }
@@ -103,12 +107,17 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     async fn inform(&self, writer: &mut LinkWriter<P::Stream>, is_member: bool) -> io::Result<()> {
         let (mut topologies, mut probes) =
             (self.applied.topology.subscribe(), self.leadership.probes.subscribe());
+        let mut scripts = self.applied.scripts.subscribe();
         topologies.mark_changed();
+        if scripts.borrow().version() > 0 {
+            scripts.mark_changed();
+        }
         loop {
             let message = tokio::select! {
                 biased;
                 _ = topologies.changed() => topologies.borrow_and_update().clone().map(FromSentinel::Topology),
                 _ = probes.changed(), if is_member => probes.borrow_and_update().clone().map(FromSentinel::Probe),
+                _ = scripts.changed(), if is_member => Some(FromSentinel::Scripts(scripts.borrow_and_update().version())),
                 () = self.platform.sleep(SENTINEL_HEARTBEAT) => None,
             };
             let message = message.unwrap_or(FromSentinel::Alive);

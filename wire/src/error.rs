@@ -84,6 +84,10 @@ impl CommandError {
         text.into()
     }
 
+    pub fn is_arity(&self) -> bool {
+        self.0.starts_with(b"ERR wrong number of arguments")
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }

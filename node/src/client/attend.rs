@@ -74,6 +74,7 @@ impl<P: Platform> Connection<P> {
     fn dispatch_attended(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<(), Halt> {
         let Request { spec, args, .. } = request;
         if self.unattended.is_empty() {
+            self.admit_while_busy(run, spec)?;
             if self.is_subscriber() && !self.reply.is_resp3() {
                 if spec.command == Command::Session(SessionCommand::Ping) && args.len() <= 2 {
                     self.reply.bulks([b"pong", args.get(1).unwrap_or_default()]);
@@ -189,5 +190,5 @@ fn check_subscribed(spec: &Spec) -> Outcome {
 
 /// What `CLIENT PAUSE WRITE` holds.
 fn may_write(spec: &Spec) -> bool {
-    spec.is(Flags::WRITE) || matches!(spec.name, "publish" | "spublish" | "eval" | "evalsha" | "fcall")
+    spec.is(Flags::WRITE | Flags::MAY_WRITE) || matches!(spec.name, "publish" | "spublish")
 }

@@ -101,7 +101,8 @@ impl<P: Platform> Connection<P> {
     /// Decides which commands may take the quick path. It is called under the lane.
     #[inline]
     pub fn choose_path(&mut self) {
-        let is_plain = self.modes.is_none() & !self.worker.shared.oversight.is_on();
+        let shared = &*self.worker.shared;
+        let is_plain = self.modes.is_none() & !shared.oversight.is_on() & !shared.scripts.is_busy();
         self.unattended = if is_plain { BRIEF } else { Flags::empty() };
     }
 
@@ -194,6 +195,7 @@ impl<P: Platform> Connection<P> {
                 cluster::execute(command, args, &self.worker.shared, run, &mut self.reply)
             }
             Command::Server(command) => self.call_server(run, command, args)?,
+            Command::Script(command) => self.call_script(run, command, request)?,
             Command::Transaction(command) => {
                 let outcome = self.call_transaction(run, command, request)?;
                 self.show_transaction();

@@ -15,6 +15,7 @@ mod pubsub;
 mod pushes;
 mod route;
 mod run;
+mod script;
 mod server;
 mod suspended;
 mod timing;

@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use super::connection::Connection;
 use super::route::Route;
 use super::run::Run;
+use super::script::{Paused, Registering};
 use super::{HOLD_RECHECK, Pause};
 use crate::failover::Need;
 use crate::roster::Blocking;
@@ -23,6 +24,8 @@ const UNBLOCKED: CommandError = CommandError::new("UNBLOCKED client unblocked vi
 pub enum Suspended {
     Steps(Steps),
     Blocked(Blocked),
+    Script(Paused),
+    Registering(Registering),
 }
 
 pub struct Blocked {
@@ -71,6 +74,8 @@ impl<P: Platform> Connection<P> {
                 (has_more, nanos) = self.run(false, step);
                 has_more.then_some(Pause::Turn)
             }
+            Suspended::Script(paused) => self.resume_script(paused),
+            Suspended::Registering(registering) => self.resume_registering(registering),
             Suspended::Blocked(blocked) => self.look_again(blocked).map(Pause::Blocked),
         };
         match pause {
@@ -105,6 +110,9 @@ impl<P: Platform> Connection<P> {
 
     /// For a connection that is about to close.
     pub fn abandon_suspended(&mut self) {
+        if matches!(self.suspended.as_deref(), Some(Suspended::Script(_))) {
+            self.end_slow_script();
+        }
         if let Some(Suspended::Blocked(blocked)) = self.suspended.take().as_deref() {
             self.worker.shared.store.open(self.worker.index).unblock(&blocked.waiter);
         }

@@ -232,7 +232,8 @@ impl<P: Platform> Connection<P> {
         let flags = specs().fold(Flags::empty(), |flags, spec| flags | spec.flags);
         let uses_data = specs().any(|spec| spec.uses_data());
         if uses_data {
-            self.admit(run, flags, &queue.keys)?;
+            let may_write = flags.contains(Flags::MAY_WRITE) && run.router.is_primary();
+            self.admit(run, if may_write { flags | Flags::WRITE } else { flags }, &queue.keys)?;
         }
         if flags.contains(Flags::ROAMING) && !run.db.is_exclusive() {
             return Err(Halt::NeedsEveryLane);

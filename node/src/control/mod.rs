@@ -59,6 +59,10 @@ impl<P: Platform> Subscriber for Member<P> {
         self.0.step(|agent, now| agent.on_topology(now, topology));
     }
 
+    fn on_scripts(&self, version: u64) {
+        self.0.scripts.on_announcement(version);
+    }
+
     fn on_probe(&self, probe: &Probe) -> ToSentinel {
         let (answer, is_handing_over) =
             self.0.step(|agent, now| (agent.on_probe(now, probe), agent.freeze().is_some()));

@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use seawall_store::Db;
 use seawall_store::log::{Applier, Frame};
 use seawall_wire::io::Platform;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -14,6 +16,7 @@ use crate::worker::Worker;
 /// How much may be received and not yet applied, which is also what a promotion has to wait for.
 const QUEUE_BYTES: u32 = 16 << 20;
 const JOB_OVERHEAD_BYTES: usize = 256;
+const BUSY_RECHECK: Duration = Duration::from_millis(5);
 
 pub enum Work {
     Apply(Vec<Bytes>),
@@ -61,11 +64,17 @@ pub async fn apply_jobs<P: Platform>(worker: Rc<Worker<P>>, mut jobs: UnboundedR
         (&worker.shared.store, Applier::new(worker.index, worker.shared.config.threads));
     while let Some(job) = jobs.recv().await {
         match &job.work {
-            Work::DropEverything => applier.drop_everything(store),
+            Work::DropEverything => {
+                drop(open(&worker).await);
+                applier.drop_everything(store);
+            }
             Work::Apply(runs) => {
                 let mut frame = Frame::new(runs.iter().map(|run| &run[..]));
                 // A copy that may have diverged must not stay eligible, and a new process starts clean.
-                while applier.step(&mut frame, store).expect("the primary's log can be applied") {
+                while applier
+                    .step_in(open(&worker).await, &mut frame)
+                    .expect("the primary's log can be applied")
+                {
                     tokio::task::yield_now().await;
                 }
             }
@@ -73,5 +82,16 @@ pub async fn apply_jobs<P: Platform>(worker: Rc<Worker<P>>, mut jobs: UnboundedR
         if store.has_litter() {
             worker.upkeep_wanted.notify_one();
         }
+    }
+}
+
+/// Takes the worker's lane, once no slow script is reading this copy.
+async fn open<P: Platform>(worker: &Worker<P>) -> Db<'_> {
+    let shared = &*worker.shared;
+    loop {
+        if let Some(db) = Some(shared.store.open(worker.index)).filter(|_| !shared.scripts.is_busy()) {
+            return db;
+        }
+        shared.platform.sleep(BUSY_RECHECK).await;
     }
 }

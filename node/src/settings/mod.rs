@@ -66,6 +66,8 @@ settings! {
     slowlog_len      ["slowlog-max-len"]            Int(0, 100_000)    => 128;
     latency_millis   ["latency-monitor-threshold"]  COUNT              => 0;
     tracked_keys     ["tracking-table-max-keys"]    COUNT              => 1_000_000;
+    busy_millis      ["busy-reply-threshold", "lua-time-limit"]  COUNT => 5000;
+    script_millis    ["script-time-limit"]          Int(1, i64::MAX)   => 30_000;
 }
 
 impl Settings {

@@ -107,7 +107,9 @@ impl Proxy {
             Command::Data(_) if spec.is(Flags::BLOCKING) && mode == Mode::Standalone => {
                 return Err(needs_its_own_connection(spec));
             }
-            Command::Data(_) | Command::Server(ServerCommand::Wait | ServerCommand::WaitAof) => {
+            Command::Data(_)
+            | Command::Script(_)
+            | Command::Server(ServerCommand::Wait | ServerCommand::WaitAof) => {
                 return self.route(id, spec, now);
             }
             Command::Session(command) => {
@@ -163,7 +165,8 @@ impl Proxy {
     fn forward(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Result<(), CommandError> {
         let (client, shards) = (self.clients.get(id), &mut self.shards);
         let (requests, order, protocol) = (&client.requests, &mut client.order, client.lane_protocol);
-        let (args, is_write) = (requests.get(client.batch.start), spec.is(Flags::WRITE | Flags::PUBSUB));
+        let (args, is_write) =
+            (requests.get(client.batch.start), spec.is(Flags::WRITE | Flags::MAY_WRITE | Flags::PUBSUB));
         let whole = |out: &mut Reply| match requests.raw(client.batch.start) {
             Some(raw) => out.out.push(raw),
             None => out.bulks(args.iter()),

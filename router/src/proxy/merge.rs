@@ -38,6 +38,10 @@ pub fn write<'a>(
     replies: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
     out: &mut Reply,
 ) {
+    if matches!(combine, Combine::Merged { how: Merge::OneOk, .. }) {
+        let best = replies.min_by_key(|reply| (is_error(reply), reply.starts_with(b"-NOTBUSY")));
+        return out.out.push(best.unwrap_or_default());
+    }
     if let Some(error) = replies.clone().find(|reply| is_error(reply)) {
         // The part's own error would suggest that nothing has changed.
         let is_write = matches!(combine, Combine::Merged { is_write: true, .. });
@@ -64,11 +68,19 @@ fn merge<'a>(
             out.array(replies.len());
             replies.for_each(|element| out.out.push(element));
         }
-        Combine::Whole | Combine::Kept | Combine::Merged { how: Merge::AllOk, .. } => {
+        Combine::Whole | Combine::Kept | Combine::Merged { how: Merge::AllOk | Merge::OneOk, .. } => {
             out.out.push(replies.next()?)
         }
         Combine::Merged { how: Merge::Sum, .. } => out.int(replies.map(number).sum::<Option<i64>>()?),
         Combine::Merged { how: Merge::Min, .. } => out.int(replies.map(number).min()??),
+        // The replies differ only in their digits.
+        Combine::Merged { how: Merge::And, .. } => {
+            let mut least = replies.next()?.to_vec();
+            replies.for_each(|reply| {
+                least.iter_mut().zip(reply).for_each(|(byte, other)| *byte = *other.min(byte))
+            });
+            out.out.push(&least);
+        }
         Combine::Merged { how: Merge::Join, .. } => {
             out.array(replies.clone().map(number).sum::<Option<i64>>()?.try_into().ok()?);
             replies.filter_map(first_line).for_each(|(.., elements)| out.out.push(elements));

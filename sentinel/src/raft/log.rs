@@ -6,11 +6,11 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{AsyncRuntime, LogIdOptionExt, LogState, RaftLogReader};
+use openraft::{AsyncRuntime, EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
 
 use super::disk::{Disk, Log, Write};
-use super::{Entry, LogId, Types, Vote};
+use super::{Command, Entry, LogId, Types, Vote};
 
 #[derive(Clone)]
 pub struct LogStore {
@@ -33,6 +33,14 @@ impl<R: AsyncRuntime> RaftLogReader<Types<R>> for LogStore {
         let log = self.log.lock();
         let onward = log.entries.range((range.start_bound().cloned(), std::ops::Bound::Unbounded));
         Ok(onward.take_while(|(index, _)| range.contains(index)).map(|(_, entry)| entry.clone()).collect())
+    }
+
+    /// What is sent to a follower at once must fit into a message, and entries with scripts are large.
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        let mut entries = RaftLogReader::<Types<R>>::try_get_log_entries(self, start..end).await?;
+        let has_scripts = |entry: &Entry| matches!(entry.payload, EntryPayload::Normal(Command::Scripts(..)));
+        entries.truncate(entries.iter().position(has_scripts).map_or(usize::MAX, |first| first + 1));
+        Ok(entries)
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {

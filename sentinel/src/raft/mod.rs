@@ -12,7 +12,8 @@ use std::marker::PhantomData;
 
 use openraft::{AsyncRuntime, RaftTypeConfig, SnapshotPolicy, impls};
 use seawall_wire::address::Name;
-use seawall_wire::topology::{ClusterId, Settings};
+use seawall_wire::topology::scripts::Edit;
+use seawall_wire::topology::{ClusterId, Incarnation, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
@@ -33,6 +34,7 @@ pub enum Command {
     /// Does nothing if there is a topology already.
     Create(ClusterId, Settings),
     Change(Change),
+    Scripts(Incarnation, Vec<Edit>),
 }
 
 impl fmt::Display for Command {

@@ -23,7 +23,7 @@ use seawall_wire::time::Mono;
 use tokio::sync::{mpsc, oneshot};
 
 use super::rpc::{Call, IDLE_LIMIT, Reply, Request};
-use super::state::{MaybeTopology, Snapshot, State};
+use super::state::{Content, Snapshot, State};
 use super::{Seat, SentinelId, Types, Vote};
 use crate::sentinel::Core;
 
@@ -81,7 +81,7 @@ fn mismatch<R: AsyncRuntime>() -> Unreachable<Types<R>> {
 }
 
 impl<R: AsyncRuntime> RaftNetworkV2<Types<R>> for Peer<R> {
-    type SnapshotData = MaybeTopology;
+    type SnapshotData = Content;
 
     async fn append_entries(
         &mut self,
@@ -119,7 +119,7 @@ impl<R: AsyncRuntime> RaftNetworkV2<Types<R>> for Peer<R> {
         _cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types<R>>, StreamingError<Types<R>>> {
-        let state = State { meta: snapshot.meta, topology: snapshot.snapshot };
+        let state = State { meta: snapshot.meta, content: snapshot.snapshot };
         match self.call(Request::Snapshot(vote, state)).await? {
             Reply::Snapshot(response) => Ok(response),
             _ => Err(mismatch().into()),

@@ -1,4 +1,5 @@
-//! The state that Raft replicates: the topology. It lives in memory, and on disk as a snapshot.
+//! The state that Raft replicates: the topology and the scripts. It lives in memory, and on disk as
+//! a snapshot.
 
 use std::io;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
 use openraft::{AsyncRuntime, EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use seawall_wire::topology::Topology;
+use seawall_wire::topology::scripts::Scripts;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
@@ -18,17 +20,23 @@ use crate::narrate;
 
 /// `None` until the first leader has created the cluster.
 pub type MaybeTopology = Option<Arc<Topology>>;
-pub type Snapshot<R> = SnapshotOf<Types<R>, MaybeTopology>;
+pub type Snapshot<R> = SnapshotOf<Types<R>, Content>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
     pub meta: SnapshotMeta,
-    pub topology: MaybeTopology,
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    topology: MaybeTopology,
+    scripts: Arc<Scripts>,
 }
 
 impl State {
     pub fn into_snapshot<R: AsyncRuntime>(self) -> Snapshot<R> {
-        openraft::Snapshot { meta: self.meta, snapshot: self.topology }
+        openraft::Snapshot { meta: self.meta, snapshot: self.content }
     }
 }
 
@@ -36,6 +44,7 @@ impl State {
 #[derive(Debug, Default)]
 pub struct Applied {
     pub topology: watch::Sender<MaybeTopology>,
+    pub scripts: watch::Sender<Arc<Scripts>>,
     /// Set on the leader, so that one sentinel logs each change and a replay logs nothing.
     pub narrates: AtomicBool,
 }
@@ -52,12 +61,13 @@ pub struct StateMachine {
 impl StateMachine {
     pub fn new(disk: Disk, snapshot: Option<State>, applied: Arc<Applied>) -> Self {
         let state = snapshot.clone().unwrap_or_default();
-        applied.topology.send_replace(state.topology.clone());
+        applied.topology.send_replace(state.content.topology.clone());
+        applied.scripts.send_replace(state.content.scripts.clone());
         Self { state, applied, snapshot: Arc::new(Mutex::new(snapshot)), disk }
     }
 
     fn execute(&mut self, command: &Command) -> bool {
-        let before = self.state.topology.as_deref();
+        let before = self.state.content.topology.as_deref();
         let after = match (command, before) {
             (Command::Create(cluster, settings), None) => Topology::new(*cluster, *settings),
             (Command::Change(change), Some(before)) => {
@@ -67,7 +77,15 @@ impl StateMachine {
                 }
                 after
             }
-            (Command::Create(..), Some(_)) | (Command::Change(_), None) => return false,
+            (Command::Scripts(from, edits), Some(topology)) => {
+                let scripts = &mut self.state.content.scripts;
+                let is_member = Arc::make_mut(scripts).apply(topology, *from, edits);
+                self.applied.scripts.send_replace(scripts.clone());
+                return is_member;
+            }
+            (Command::Create(..), Some(_)) | (Command::Change(_) | Command::Scripts(..), None) => {
+                return false;
+            }
         };
         if self.applied.narrates.load(Ordering::Relaxed) {
             match (command, before) {
@@ -80,7 +98,7 @@ impl StateMachine {
     }
 
     fn publish(&mut self, topology: MaybeTopology) {
-        self.state.topology = topology.clone();
+        self.state.content.topology = topology.clone();
         self.applied.topology.send_replace(topology);
     }
 
@@ -95,7 +113,7 @@ impl StateMachine {
 }
 
 impl<R: AsyncRuntime> RaftStateMachine<Types<R>> for StateMachine {
-    type SnapshotData = MaybeTopology;
+    type SnapshotData = Content;
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types<R>>)> {
@@ -127,9 +145,11 @@ impl<R: AsyncRuntime> RaftStateMachine<Types<R>> for StateMachine {
         self.clone()
     }
 
-    async fn install_snapshot(&mut self, meta: &SnapshotMeta, topology: MaybeTopology) -> io::Result<()> {
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, content: Content) -> io::Result<()> {
         self.state.meta = meta.clone();
-        self.publish(topology);
+        self.publish(content.topology);
+        self.applied.scripts.send_replace(content.scripts.clone());
+        self.state.content.scripts = content.scripts;
         self.save_snapshot().await
     }
 
@@ -139,7 +159,7 @@ impl<R: AsyncRuntime> RaftStateMachine<Types<R>> for StateMachine {
 }
 
 impl<R: AsyncRuntime> RaftSnapshotBuilder<Types<R>> for StateMachine {
-    type SnapshotData = MaybeTopology;
+    type SnapshotData = Content;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot<R>> {
         self.save_snapshot().await?;

@@ -209,6 +209,8 @@ fn tips(fanout: Fanout) -> Vec<&'static str> {
         Merge::Join => vec![request],
         Merge::Sum => vec![request, "response_policy:agg_sum"],
         Merge::Min => vec![request, "response_policy:agg_min"],
+        Merge::OneOk => vec![request, "response_policy:one_succeeded"],
+        Merge::And => vec![request, "response_policy:agg_logical_and"],
         Merge::AllOk => vec![request, "response_policy:all_succeeded"],
     }
 }

@@ -123,6 +123,8 @@ impl Session {
             | C::Client
             | C::Config
             | C::Cluster
+            | C::Script
+            | C::Function
             | C::Object
             | C::Memory => {
                 unreachable!("their arity asks for a subcommand")
@@ -134,6 +136,8 @@ impl Session {
             | C::CommandHelp
             | C::ConfigHelp
             | C::ClusterHelp
+            | C::ScriptHelp
+            | C::FunctionHelp
             | C::ObjectHelp
             | C::MemoryHelp => describe::help(&args[0], reply),
         }

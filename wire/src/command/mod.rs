@@ -41,6 +41,8 @@ bitflags::bitflags! {
         const EXCLUSIVE = 1 << 19;
         /// Like a `FAST` command, it is not timed by itself: its time follows its request and reply.
         const BRIEF = 1 << 24;
+        /// It is no `WRITE`, yet may have effects, so it is never retried.
+        const MAY_WRITE = 1 << 25;
     }
 }
 
@@ -69,6 +71,10 @@ pub enum Merge {
     Sum,
     Min,
     AllOk,
+    /// Any reply that is no error.
+    OneOk,
+    /// Arrays of 0 and 1, element by element.
+    And,
 }
 
 #[derive(Clone, Copy, Debug)]

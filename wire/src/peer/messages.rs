@@ -36,6 +36,8 @@ pub enum Purpose {
     Log(Pairing),
     /// Any node to the one that drew this number at its start, for published messages.
     Messages { boot: u64 },
+    /// Node to sentinel: one [`crate::topology::scripts::Inquiry`] and its answer.
+    Scripts,
 }
 
 /// Who a link between two nodes is meant to join.
@@ -52,6 +54,8 @@ pub enum FromSentinel {
     Topology(Arc<Topology>),
     /// Sent by the leader each tick.
     Probe(Probe),
+    /// The version of the cluster's scripts. Members get it like the topology, once there are any.
+    Scripts(u64),
     Alive,
 }
 

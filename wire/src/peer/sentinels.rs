@@ -26,6 +26,7 @@ pub trait Subscriber: 'static {
     fn topology(&self) -> Option<Arc<Topology>>;
     /// Called only with a topology of the same cluster that is newer than [`Subscriber::topology`].
     fn on_topology(&self, topology: Arc<Topology>);
+    fn on_scripts(&self, _version: u64) {}
     fn on_probe(&self, _probe: &Probe) -> ToSentinel {
         ToSentinel::Alive
     }
@@ -67,7 +68,11 @@ async fn listen<P: Platform, S: Subscriber>(
                     ToSentinel::Alive
                 }
                 FromSentinel::Probe(probe) if vouched => subscriber.on_probe(&probe),
-                FromSentinel::Probe(_) | FromSentinel::Alive => ToSentinel::Alive,
+                FromSentinel::Scripts(version) if vouched => {
+                    subscriber.on_scripts(version);
+                    ToSentinel::Alive
+                }
+                FromSentinel::Probe(_) | FromSentinel::Scripts(_) | FromSentinel::Alive => ToSentinel::Alive,
             };
             link.send(&answer).await
         };

@@ -1,5 +1,7 @@
 //! The cluster as the sentinels have committed it: its members, and who leads each shard.
 
+pub mod scripts;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;

@@ -90,8 +90,12 @@ impl Applier {
 
     /// Applies a bounded number of effects. Returns false when the frame is done.
     pub fn step(&mut self, frame: &mut Frame<'_>, store: &Store) -> Result<bool, Malformed> {
-        // Its clock stands at zero, so no key counts as expired.
-        let mut db = store.open(self.worker);
+        self.step_in(store.open(self.worker), frame)
+    }
+
+    /// The same, on a lane that has just been opened. Its clock stands at zero, so no key counts as expired.
+    pub fn step_in(&mut self, mut db: Db<'_>, frame: &mut Frame<'_>) -> Result<bool, Malformed> {
+        let store = db.context.store;
         let (mut effects, mut keys, mut work) = (Vec::with_capacity(WINDOW), Vec::with_capacity(WINDOW), 0);
         while work < STEP_WORK {
             while let Some(effect) = frame.next(effects.len() >= WINDOW || work >= STEP_WORK)? {

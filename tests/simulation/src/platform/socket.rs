@@ -38,7 +38,9 @@ impl LinkKind {
             Purpose::Lease(_) => Self::Lease,
             Purpose::Log(_) => Self::Log,
             Purpose::Messages { .. } => Self::Messages,
-            Purpose::Member | Purpose::Watcher | Purpose::Admin | Purpose::Sentinel => Self::ToSentinel,
+            Purpose::Member | Purpose::Watcher | Purpose::Admin | Purpose::Scripts | Purpose::Sentinel => {
+                Self::ToSentinel
+            }
         })
     }
 }

@@ -35,6 +35,7 @@ mod hash;
 mod keyspace;
 mod list;
 mod pubsub;
+mod script;
 mod server;
 mod session;
 mod set;
@@ -49,6 +50,7 @@ pub use hash::HashCommand;
 pub use keyspace::KeyspaceCommand;
 pub use list::ListCommand;
 pub use pubsub::PubSubCommand;
+pub use script::ScriptCommand;
 pub use server::ServerCommand;
 pub use session::SessionCommand;
 pub use set::SetCommand;
@@ -66,6 +68,7 @@ pub enum Command {
     Admin(AdminCommand),
     Client(ClientCommand),
     PubSub(PubSubCommand),
+    Script(ScriptCommand),
     Cluster(ClusterCommand),
     Transaction(TransactionCommand),
 }
@@ -83,7 +86,7 @@ pub enum DataCommand {
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Spec> {
     let data = [string::ROWS, keyspace::ROWS, hash::ROWS, list::ROWS, set::ROWS, sorted_set::ROWS];
-    let node = [admin::ROWS, client::ROWS, pubsub::ROWS];
+    let node = [admin::ROWS, client::ROWS, pubsub::ROWS, script::ROWS];
     data.into_iter()
         .chain(node)
         .chain([session::ROWS, server::ROWS, cluster::ROWS, transaction::ROWS])

@@ -39,6 +39,10 @@ commands! {
     ObjectHelp     "object|help"      2  []  [LOADING STALE]                                     "keyspace";
     Memory         "memory"          -2  []  []                                                  "";
     MemoryHelp     "memory|help"      2  []  [LOADING STALE]                                     "";
+    Script         "script"          -2  []  []                                                  "";
+    ScriptHelp     "script|help"      2  []  [LOADING STALE]                                     "scripting";
+    Function       "function"        -2  []  []                                                  "";
+    FunctionHelp   "function|help"    2  []  [LOADING STALE]                                     "scripting";
     Cluster        "cluster"         -2  []  []                                                  "";
     ClusterHelp    "cluster|help"     2  []  [LOADING STALE]                                     "";
 }
