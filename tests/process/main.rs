@@ -5,6 +5,7 @@ mod clients;
 mod command_line;
 mod failover;
 mod pushes;
+mod redis_crate;
 mod replication;
 mod settings;
 mod standalone;

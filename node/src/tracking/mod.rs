@@ -152,7 +152,7 @@ impl Audience {
                 db.stop_listening(&key, &listener);
             }
             db.select(selected);
-            self.tracking.invalidate(&key, &readers.take_shed(&key, databases), 0);
+            self.tracking.invalidate(&key, &readers.take_shed(&key), 0);
         }
         readers.is_over(limit)
     }

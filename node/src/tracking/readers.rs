@@ -20,7 +20,7 @@ const PARTS: usize = 32;
 /// Sorted.
 type Clients = SmallVec<[u64; 2]>;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 pub struct Databases(u64);
 
 const _: () = assert!(DATABASES <= u64::BITS as usize);
@@ -101,20 +101,19 @@ impl Readers {
         self.take(key, |databases| databases.0.is_power_of_two())
     }
 
-    /// The readers of a key that the store no longer listens to in `stopped`.
-    pub fn take_shed(&self, key: &[u8], stopped: Databases) -> Clients {
-        self.take(key, |databases| databases == stopped).unwrap_or_default().1
+    /// The readers of a picked key. It stays if it has been read since, as the store may be listening again.
+    pub fn take_shed(&self, key: &[u8]) -> Clients {
+        self.take(key, |databases| databases.0 == 0).unwrap_or_default().1
     }
 
-    /// Each key in turn.
+    /// Each key in turn, with the databases in which the caller must stop listening to it.
     pub fn pick(&self) -> Option<(Bytes, Databases)> {
         (0..PARTS).find_map(|_| {
             let Part { entries, hand } =
                 &mut *self.parts[self.next_part.fetch_add(1, Relaxed) % PARTS].lock();
-            let (key, entry) =
-                entries.range::<Bytes, _>((Excluded(&*hand), Unbounded)).chain(&*entries).next()?;
-            *hand = key.clone();
-            Some((key.clone(), entry.databases))
+            let next = entries.range::<Bytes, _>((Excluded(&*hand), Unbounded)).chain(&*entries).next()?;
+            *hand = next.0.clone();
+            Some((hand.clone(), std::mem::take(&mut entries.get_mut(&*hand)?.databases)))
         })
     }
 

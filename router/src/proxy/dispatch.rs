@@ -2,7 +2,7 @@
 
 use bytes::Buf;
 use seawall_wire::answers::{Mode, Server};
-use seawall_wire::command::table::{PubSubCommand, ServerCommand};
+use seawall_wire::command::table::{ClientCommand, PubSubCommand, ServerCommand};
 use seawall_wire::command::{self, Command, Fanout, Flags, Merge, Spec};
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
@@ -98,6 +98,12 @@ impl Proxy {
         let local = Local { process: &self.process, map: self.shards.map(), mode };
         reply.protocol = client.reply.protocol;
         match spec.command {
+            // Cluster clients prepare a seed like any node. It serves no key, so these have nothing to do.
+            Command::Client(ClientCommand::Tracking | ClientCommand::NoEvict | ClientCommand::NoTouch)
+                if mode == Mode::Cluster =>
+            {
+                reply.ok()
+            }
             Command::PubSub(PubSubCommand::Publish | PubSubCommand::SPublish) => {
                 return self.route(id, spec, now);
             }
