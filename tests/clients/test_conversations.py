@@ -42,6 +42,8 @@ CONVERSATIONS = {
         c DEL k
         a CLIENT TRACKING ON; GET j; RESET; CLIENT GETREDIR
         c DEL j
+        c CLIENT TRACKING ON; EVAL "return redis.call('GET', 'scripted')" 0
+        a SET scripted 1
     """,
     "opting in and out": """
         a CLIENT CACHING YES; CLIENT TRACKING ON OPTIN; CLIENT CACHING NO; CLIENT CACHING x; GET no

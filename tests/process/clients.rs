@@ -77,6 +77,9 @@ fn monitor_shows_each_command_on_one_line_and_no_password() {
         let line = monitor.receive().unwrap();
         assert_eq!(line.split_once(" [0 127.0.0.1:").unwrap().1.split_once("] ").unwrap().1, expected);
     }
+    client.send("EVAL redis.call('ping') 0");
+    assert!(monitor.receive().unwrap().ends_with(r#" [0 lua] "ping""#));
+    assert!(monitor.receive().unwrap().ends_with(r#""EVAL" "redis.call('ping')" "0""#));
     monitor.transcript(
         "GET k     => -ERR Replica can't interact with the keyspace
          RESET     => +RESET

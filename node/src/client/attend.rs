@@ -1,6 +1,7 @@
 //! The slower path of a request: for a command that can take long, a connection in some mode, or a
 //! node that is watched or paused.
 
+use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
@@ -23,7 +24,7 @@ use crate::slowlog::abridge;
 /// What is still owed to a suspended command.
 #[derive(Default)]
 pub struct Unfinished {
-    /// For a reply in steps: its request, and the time that the steps have taken.
+    /// For a command that runs in steps: its request, and the time that the steps have taken.
     timed: Option<(OwnedArgs, u64)>,
     is_silent: bool,
     /// A blocked read is answered without listening to its keys, so the answer must not stay cached.
@@ -56,7 +57,7 @@ impl<P: Platform> Connection<P> {
             std::mem::replace(lap, Lap { began: self.worker.shared.platform.now(), first: batch.next + 1 });
         let nanos = lap.began.0 - began.began.0;
         match request {
-            Some(request) if matches!(self.suspended.as_deref(), Some(Suspended::Steps(_))) => {
+            Some(request) if self.is_replying() => {
                 let timed = Some((abridge(request.args.iter()), nanos));
                 self.modes_mut().unfinished = Some(Unfinished { timed, ..Unfinished::default() });
             }
@@ -110,7 +111,8 @@ impl<P: Platform> Connection<P> {
         };
         let shared = &*self.worker.shared;
         if shared.oversight.is_monitored() && !request.spec.is(Flags::ADMIN) {
-            let source = format!("{} {}", run.db.database(), self.card.address);
+            let client: &dyn Display = if self.is_in_script { &"lua" } else { &self.card.address };
+            let source = format!("{} {client}", run.db.database());
             shared.oversight.show(shared.platform.unix_time(), &source, redacted(request.spec, request.args));
         }
         Ok(outcome)

@@ -39,6 +39,8 @@ pub struct Connection<P: Platform> {
     pub modes: Option<Box<Modes>>,
     /// A command with any of these flags takes the quick path. With none, every command is attended.
     pub unattended: Flags,
+    /// The present command comes from its script.
+    pub is_in_script: bool,
     pub no_evict: bool,
     pub no_touch: bool,
 }
@@ -58,6 +60,7 @@ impl<P: Platform> Connection<P> {
             card,
             modes: None,
             unattended: Flags::empty(),
+            is_in_script: false,
             no_evict: false,
             no_touch: false,
         }

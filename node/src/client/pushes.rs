@@ -7,7 +7,6 @@ use seawall_wire::io::Platform;
 use seawall_wire::resp::Reply;
 
 use super::connection::Connection;
-use super::suspended::Suspended;
 use crate::roster::Push;
 
 /// How much is written in one turn.
@@ -23,8 +22,7 @@ impl<P: Platform> Connection<P> {
 
     #[cold]
     fn deliver_step(&mut self) -> bool {
-        let is_in_a_reply = matches!(self.suspended.as_deref(), Some(Suspended::Steps(_)));
-        let may_write = !(is_in_a_reply || self.is_backed_up() || self.session.quitting);
+        let may_write = !(self.is_replying() || self.is_backed_up() || self.session.quitting);
         if may_write {
             self.write_mail(STEP_BYTES);
         }

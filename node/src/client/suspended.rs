@@ -74,7 +74,11 @@ impl<P: Platform> Connection<P> {
                 (has_more, nanos) = self.run(false, step);
                 has_more.then_some(Pause::Turn)
             }
-            Suspended::Script(paused) => self.resume_script(paused),
+            Suspended::Script(paused) => {
+                let pause;
+                (pause, nanos) = self.resume_script(paused);
+                pause
+            }
             Suspended::Registering(registering) => self.resume_registering(registering),
             Suspended::Blocked(blocked) => self.look_again(blocked).map(Pause::Blocked),
         };
@@ -84,6 +88,11 @@ impl<P: Platform> Connection<P> {
         }
         self.attend_resumed(from, nanos);
         pause
+    }
+
+    /// Whether a command has read keys and has yet to finish its reply.
+    pub(super) fn is_replying(&self) -> bool {
+        matches!(self.suspended.as_deref(), Some(Suspended::Steps(_) | Suspended::Script(_)))
     }
 
     /// Ends when a blocked command should look again.

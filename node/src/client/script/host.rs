@@ -155,7 +155,9 @@ impl<P: Platform> Host for Slice<'_, '_, '_, P> {
     fn call(&mut self, args: Args<'_>, reply: &mut Reply) -> Verdict {
         let mut keys = self.connection.worker.script_keys.take();
         std::mem::swap(&mut self.connection.reply, reply);
+        self.connection.is_in_script = true;
         let outcome = self.execute(args, &mut keys);
+        self.connection.is_in_script = false;
         std::mem::swap(&mut self.connection.reply, reply);
         keys.clear();
         keys.shrink_to(MAX_IDLE_KEYS);

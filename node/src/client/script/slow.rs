@@ -56,8 +56,8 @@ impl<P: Platform> Connection<P> {
         self.suspended = Some(Box::new(Suspended::Script(paused)));
     }
 
-    /// Runs the next slice. Returns `None` once the script has replied.
-    pub(in crate::client) fn resume_script(&mut self, paused: &mut Paused) -> Option<Pause> {
+    /// Runs the next slice, and times it. Returns `None` once the script has replied.
+    pub(in crate::client) fn resume_script(&mut self, paused: &mut Paused) -> (Option<Pause>, u64) {
         let mut slice = |this: &mut Self, run: &mut Run<'_, '_>| match this.next_slice(run, paused) {
             Err(Halt::Refused(error)) | Ok(Progress::Done(Err(error))) => {
                 this.reply.error(&error);
@@ -68,7 +68,7 @@ impl<P: Platform> Connection<P> {
             Err(_) => Some(Pause::Role),
         };
         // It ends under the lanes, so that no `SCRIPT KILL` is told that it stopped a script that wrote.
-        self.run(true, |this, run| slice(this, run).or_else(|| (this.end_slow_script(), None).1)).0
+        self.run(true, |this, run| slice(this, run).or_else(|| (this.end_slow_script(), None).1))
     }
 
     pub fn end_slow_script(&mut self) {
