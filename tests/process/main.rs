@@ -7,6 +7,7 @@ mod failover;
 mod pushes;
 mod redis_crate;
 mod replication;
+mod scripts;
 mod settings;
 mod standalone;
 #[path = "../support/mod.rs"]

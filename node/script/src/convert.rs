@@ -139,7 +139,7 @@ impl Writer<'_> {
     fn table(&mut self, table: &Table, depth: usize) -> Result<()> {
         let (markers, reply) = (self.markers, &mut *self.reply);
         if let Value::String(text) = table.raw_get(&markers.err)? {
-            reply.error(&until_zero(&text.as_bytes()).to_vec().into());
+            reply.error(&without_outer_breaks(until_zero(&text.as_bytes())).to_vec().into());
         } else if let Value::String(text) = table.raw_get(&markers.ok)? {
             reply.status(until_zero(&text.as_bytes()));
         } else if let Some(number) = native::number(&table.raw_get(&markers.double)?) {
@@ -171,6 +171,13 @@ impl Writer<'_> {
 /// Redis treats some texts as C strings.
 pub fn until_zero(text: &[u8]) -> &[u8] {
     &text[..memchr::memchr(0, text).unwrap_or(text.len())]
+}
+
+pub fn without_outer_breaks(mut text: &[u8]) -> &[u8] {
+    while let [b'\r' | b'\n', rest @ ..] | [rest @ .., b'\r' | b'\n'] = text {
+        text = rest;
+    }
+    text
 }
 
 fn big_number(digits: &[u8], reply: &mut Reply) {

@@ -39,7 +39,7 @@ const OVERTAKEN: CommandError =
 /// How a node that is not the primary refuses a command without running it.
 const REFUSALS: [&[u8]; 4] = [
     b"-MOVED ",
-    b"-READONLY ",
+    b"-READONLY You can't write",
     b"-ERR WAIT cannot be used with replica",
     b"-ERR WAITAOF cannot be used with replica",
 ];

@@ -97,6 +97,7 @@ class Comparison(ExitStack):
         self.both(b"FLUSHALL")
         if b"SCRIPT" in self.known:
             self.both(b"SCRIPT", b"FLUSH")
+            self.both(b"FUNCTION", b"FLUSH")
         for _ in range(steps):
             yield from self.step(generator.step())
         yield from self.compare_everything()

@@ -56,7 +56,8 @@ class Generator:
             if more or command[0] in NEVER_NESTED or steering(command) or not self.all_known([command]):
                 continue
             if not (in_script and (command[0] in NORMALISERS or len(command) > 1000)):
-                return self.vary(command)
+                # Damage can make a key of another slot, which only Redis lets a script reach.
+                return command if in_script and self.prefix else self.vary(command)
 
     def vary(self, command: Command) -> Command:
         """Sometimes breaks the command's arity or syntax, or changes its letter case."""

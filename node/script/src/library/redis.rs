@@ -144,10 +144,7 @@ fn with_code(text: &[u8]) -> Vec<u8> {
     let text = convert::until_zero(text.strip_prefix(b"-").unwrap_or(text));
     let (code, message) =
         memchr::memchr(b' ', text).map_or((&b"ERR"[..], text), |at| (&text[..at], &text[at + 1..]));
-    let is_text = |byte: &u8| !b"\r\n".contains(byte);
-    let start = message.iter().position(is_text).unwrap_or(0);
-    let end = message.iter().rposition(is_text).map_or(0, |last| last + 1);
-    [code, b" ", &message[start..end]].concat()
+    [code, b" ", convert::without_outer_breaks(message)].concat()
 }
 
 fn log(call: &Call<'_>) -> Result<()> {

@@ -100,7 +100,7 @@ impl<P: Platform> Connection<P> {
     fn load_library(&mut self, args: Args<'_>) -> Result<String, CommandError> {
         let (options, body) = (args.first(args.len() - 1).from(2), args.at(args.len() - 1));
         if let Some(unknown) = options.iter().find(|option| !option.eq_ignore_ascii_case(b"replace")) {
-            return Err(CommandError::quoting("ERR Unknown option given: ", unknown, ""));
+            return Err([b"ERR Unknown option given: ", unknown].concat().into());
         }
         let (name, catalog) = (library_name(body)?, &self.worker.shared.scripts.catalog);
         if options.is_empty() && catalog.lock().has_library(&name, body) {

@@ -6,6 +6,7 @@ mod field_cases;
 mod hard_cases;
 mod messages;
 mod rules;
+mod scripts;
 
 use std::time::Duration;
 

@@ -6,7 +6,7 @@ commands! {
     Nodes           "cluster|nodes"            2  []  [LOADING STALE]  "";
     Info            "cluster|info"             2  []  [LOADING STALE]  "";
     KeySlot         "cluster|keyslot"          3  []  [LOADING STALE]  "";
-    MyId            "cluster|myid"             2  []  [LOADING STALE]  "";
+    MyId            "cluster|myid"             2  []  [LOADING STALE ALLOW_BUSY] "";
     CountKeysInSlot "cluster|countkeysinslot"  3  []  [STALE ROAMING]  "";
     GetKeysInSlot   "cluster|getkeysinslot"    4  []  [STALE ROAMING]  "";
 }
