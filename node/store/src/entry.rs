@@ -314,7 +314,7 @@ impl<'a, 's> Entry<'a, 's> {
 
     /// Stores what `command` makes of the value.
     #[inline]
-    fn rewrite(&mut self, value: NewValue<'_>, command: Words<'_>) {
+    pub fn rewrite(&mut self, value: NewValue<'_>, command: Words<'_>) {
         if !self.exists() {
             return self.put(value, None);
         }

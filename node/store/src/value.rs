@@ -10,6 +10,7 @@ use seawall_wire::resp::{Reply, parse_int};
 
 use crate::clock::Deadline;
 use crate::collections::dict::Dict;
+use crate::collections::stream::Stream;
 use crate::collections::{Collection, Hash, List, Pack, Pieces, Sequence, Set, SortedSet, View};
 use crate::events::Class;
 use crate::key::KeyHasher;
@@ -24,11 +25,13 @@ pub enum Type {
     Set,
     SortedSet,
     String,
+    Stream,
 }
 
 impl Type {
     /// In the order of their numbers.
-    pub const ALL: &[Self] = &[Self::Hash, Self::List, Self::Set, Self::SortedSet, Self::String];
+    pub const ALL: &[Self] =
+        &[Self::Hash, Self::List, Self::Set, Self::SortedSet, Self::String, Self::Stream];
     pub const PACKED: [Self; 4] = [Self::Hash, Self::List, Self::Set, Self::SortedSet];
 
     /// What `TYPE` calls it.
@@ -39,6 +42,7 @@ impl Type {
             Self::Set => "set",
             Self::SortedSet => "zset",
             Self::String => "string",
+            Self::Stream => "stream",
         }
     }
 
@@ -50,6 +54,7 @@ impl Type {
             Self::Set => Class::SET,
             Self::SortedSet => Class::SORTED_SET,
             Self::String => Class::STRING,
+            Self::Stream => Class::STREAM,
         }
     }
 }
@@ -62,6 +67,7 @@ pub enum Object {
     Set(Set),
     SortedSet(SortedSet),
     String(Rope),
+    Stream(Stream),
 }
 
 impl Default for Object {
@@ -83,6 +89,7 @@ impl Object {
             Type::Set => Self::Set(Set::from_pack(pack, hasher)),
             Type::SortedSet => Self::SortedSet(SortedSet::from_pack(pack, hasher)),
             Type::String => Self::default(),
+            Type::Stream => Self::Stream(Stream::default()),
         }
     }
 
@@ -94,6 +101,7 @@ impl Object {
             Self::Set(_) => Type::Set,
             Self::SortedSet(_) => Type::SortedSet,
             Self::String(_) => Type::String,
+            Self::Stream(_) => Type::Stream,
         }
     }
 
@@ -105,6 +113,7 @@ impl Object {
             Self::Set(set) => set.0.footprint(),
             Self::SortedSet(set) => set.footprint(),
             Self::String(rope) => rope.len(),
+            Self::Stream(stream) => stream.footprint(),
         }
     }
 
@@ -116,6 +125,7 @@ impl Object {
             Self::Set(_) => 0,
             Self::SortedSet(set) => set.tree().allocations(),
             Self::String(rope) => rope.allocations(),
+            Self::Stream(stream) => stream.allocations(),
         };
         trees + self.dict().map_or(0, Dict::allocations)
     }
@@ -128,6 +138,7 @@ impl Object {
             Self::Set(set) => set.0.shed(allocations),
             Self::SortedSet(set) => set.shed(allocations),
             Self::String(rope) => rope.shed(allocations),
+            Self::Stream(stream) => stream.shed(allocations),
         }
     }
 
@@ -165,6 +176,7 @@ impl Object {
             Self::List(list) => list.write_piece(cursor, &mut piece),
             Self::Set(set) => set.write_piece(cursor, &mut piece),
             Self::SortedSet(set) => set.write_piece(cursor, &mut piece),
+            Self::Stream(stream) => stream.write_piece(cursor, &mut piece),
             Self::String(rope) => {
                 let chunk = rope.chunks().get(cursor as usize).cloned().unwrap_or_default();
                 return (chunk, Some(cursor + 1).filter(|&next| next < rope.chunks().len() as u64));
@@ -180,6 +192,7 @@ impl Object {
             Self::List(list) => list.absorb(piece),
             Self::Set(set) => set.absorb(piece),
             Self::SortedSet(set) => set.absorb(piece),
+            Self::Stream(stream) => stream.absorb(piece),
             Self::String(rope) => {
                 rope.append(piece);
                 Ok(())

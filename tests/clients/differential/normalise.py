@@ -1,5 +1,6 @@
 """Removes from replies what Redis leaves unspecified: some orders, clocks, and its own internals."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from harness.resp import Reply, Typed, items
 # How far apart the two servers may run one command. Drawn lifetimes differ by far more.
 SLACK_SECONDS = 30
 REGISTERS = 16384
+LONG_DOUBLE = re.compile(rb"-?(?=[\d.]{17})\d+\.\d+(e[-+]\d+)?")
 STREAM_CLOCKS = {b"idle", b"inactive", b"seen-time", b"active-time"}
 # Redis's own data structure, and fields that came after 7.4.
 STREAM_EXTRAS = (b"radix-tree-", b"idmp-", b"pids-", b"iids-", b"nacked-")
@@ -119,11 +121,13 @@ def registers(_: Command, reply: Reply) -> Reply:
     return Typed("registers ", list(values)) if len(values) == REGISTERS else reply
 
 
-def unsigned_zeros(reply: Reply) -> Reply:
-    """Whether Redis keeps a score of -0 depends on the set's encoding."""
-    if reply in (b"-0", Typed(",", b"-0")):
-        return Typed(",", b"0") if isinstance(reply, Typed) else b"0"
-    return rebuilt(reply, lambda elements: list(map(unsigned_zeros, elements)))
+def doubles(reply: Reply) -> Reply:
+    """Redis keeps -0 in only some encodings, and may print 17 digits where 16 give the same number."""
+    if isinstance(reply, Typed) and reply.kind == ",":
+        return Typed(",", doubles(reply.value))
+    if isinstance(reply, bytes) and LONG_DOUBLE.fullmatch(reply):
+        return b"%r" % float(reply)
+    return b"0" if reply == b"-0" else rebuilt(reply, lambda elements: list(map(doubles, elements)))
 
 
 def table(rows: dict[str, Any]) -> dict[bytes, Any]:
@@ -149,6 +153,6 @@ NORMALISERS: dict[bytes, Normaliser] = table(
 
 def normalise(command: Command, reply: Reply) -> Reply:
     normaliser = NORMALISERS.get(command[0].upper())
-    if command[0].upper().startswith((b"Z", b"BZ")):
-        return unsigned_zeros(reply)
+    if command[0].upper().startswith((b"Z", b"BZ", b"GEO")):
+        reply = doubles(reply)
     return normaliser(command, reply) if normaliser else reply

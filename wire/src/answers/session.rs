@@ -126,6 +126,8 @@ impl Session {
             | C::Script
             | C::Function
             | C::Object
+            | C::XGroup
+            | C::XInfo
             | C::Memory => {
                 unreachable!("their arity asks for a subcommand")
             }
@@ -139,6 +141,8 @@ impl Session {
             | C::ScriptHelp
             | C::FunctionHelp
             | C::ObjectHelp
+            | C::XGroupHelp
+            | C::XInfoHelp
             | C::MemoryHelp => describe::help(&args[0], reply),
         }
         Ok(())

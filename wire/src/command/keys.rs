@@ -98,3 +98,7 @@ pub const fn counted(count: u8, step: u8, access: &'static str) -> KeySpec {
 pub const fn after(keyword: &'static str, from: u8, access: &'static str) -> KeySpec {
     KeySpec { find: Find::After { keyword, from }, access }
 }
+
+pub const fn streams(from: u8, access: &'static str) -> KeySpec {
+    KeySpec { find: Find::Streams { from }, access }
+}

@@ -1,4 +1,4 @@
-//! Hashes, sets, sorted sets and lists.
+//! Hashes, sets, sorted sets, lists and streams.
 //!
 //! A small collection is a [`pack`] in its key's cell. A large one is built from a [`dict`], a
 //! [`tree`] or both, whose parts are copied only when a shared one is written. Commands see either
@@ -14,6 +14,7 @@ pub mod score;
 mod sequence;
 mod set;
 mod sorted_set;
+pub mod stream;
 pub mod tree;
 
 pub use builder::Builder;

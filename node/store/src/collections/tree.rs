@@ -116,6 +116,31 @@ impl Tree {
         self.insert(self.len(), &[record]);
     }
 
+    /// Like [`Tree::push`] for a log, whose leaves will fill. `write` adds at most `room` bytes.
+    #[inline]
+    pub fn append(&mut self, room: usize, write: impl Fn(&mut Vec<u8>)) {
+        if self.root.append(room, false, &write).is_none() {
+            let mut record = Vec::with_capacity(room);
+            write(&mut record);
+            self.push(&record);
+        }
+    }
+
+    /// What searches look at must stay the same.
+    pub fn record_mut(&mut self, mut rank: usize) -> &mut [u8] {
+        let mut child = &mut self.root;
+        loop {
+            let (len, node) = (child.len, Arc::make_mut(&mut child.node));
+            if node.children.is_empty() {
+                let span = node.start(rank)..node.start(rank + 1);
+                return &mut node.bytes[span];
+            }
+            let index;
+            (index, rank) = node.locate(rank, len);
+            child = &mut node.children[index];
+        }
+    }
+
     pub fn remove(&mut self, ranks: Range<usize>) {
         assert!(ranks.end <= self.len());
         if !ranks.is_empty() {
@@ -161,6 +186,30 @@ impl Child {
             child = &child.node.children[index];
         }
         (&child.node, rank)
+    }
+
+    /// Returns the record's size, unless the last leaf may lack room. One that follows a full leaf
+    /// grows to its full size at once.
+    #[inline]
+    fn append(&mut self, room: usize, has_sibling: bool, write: &impl Fn(&mut Vec<u8>)) -> Option<usize> {
+        let node = Arc::make_mut(&mut self.node);
+        let size = match node.children.last_mut() {
+            Some(last) => last.append(room, true, write)?,
+            None if self.len == MAX_RECORDS || self.bytes + room > MAX_LEAF_BYTES => return None,
+            None => {
+                if has_sibling && node.bytes.capacity() - self.bytes < room {
+                    let full = (self.bytes * MAX_RECORDS / self.len.max(1) + room).min(MAX_LEAF_BYTES);
+                    node.bytes.reserve_exact(full - self.bytes);
+                }
+                node.ends.reserve_exact(if has_sibling { MAX_RECORDS - self.len } else { 0 });
+                pack::reserve_snugly(&mut node.bytes, room);
+                write(&mut node.bytes);
+                node.ends.push(node.bytes.len() as u32);
+                node.bytes.len() - self.bytes
+            }
+        };
+        (self.len, self.bytes) = (self.len + 1, self.bytes + size);
+        Some(size)
     }
 
     /// Returns a new right-hand sibling if it had to split.

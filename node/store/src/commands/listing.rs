@@ -166,7 +166,7 @@ fn parse_random(args: Args<'_>, option: Option<&str>) -> Result<Option<(i64, boo
 
 /// Returns how many it wrote.
 #[inline]
-fn write_some<T>(
+pub fn write_some<T>(
     elements: impl Iterator<Item = T>,
     reply: &mut Reply,
     write: impl Fn(T, &mut Reply),

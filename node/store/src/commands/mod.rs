@@ -4,11 +4,14 @@
 //! replies, so an error never leaves half a write or half a reply.
 
 mod assign;
+mod bitmap;
 mod compare;
 mod counter;
 mod expire;
 mod field_expiry;
+mod geo;
 mod hash;
+mod hyperloglog;
 mod keyspace;
 mod lcs;
 mod list;
@@ -19,6 +22,7 @@ mod scan;
 mod set;
 mod sort;
 mod sorted_set;
+mod stream;
 mod string;
 mod words;
 
@@ -44,6 +48,10 @@ pub(crate) fn run(command: DataCommand, db: &mut Db<'_>, call: &Call<'_>, reply:
         DataCommand::List(command) => list::run(command, db, call, reply),
         DataCommand::Set(command) => set::run(command, db, call, reply),
         DataCommand::SortedSet(command) => sorted_set::run(command, db, call, reply),
+        DataCommand::Stream(command) => stream::run(command, db, call, reply),
+        DataCommand::Bitmap(command) => bitmap::run(command, db, call, reply),
+        DataCommand::HyperLogLog(command) => hyperloglog::run(command, db, call, reply),
+        DataCommand::Geo(command) => geo::run(command, db, call, reply),
     }
 }
 

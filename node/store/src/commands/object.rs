@@ -38,6 +38,7 @@ pub fn encoding(item: Item<'_>, reply: &mut Reply) -> Outcome {
             Type::List => "quicklist",
             Type::SortedSet => "skiplist",
             Type::String => "raw",
+            Type::Stream => "stream",
         },
     });
     Ok(())

@@ -161,6 +161,8 @@ impl Db<'_> {
             while let Some(waiter) = self.next_waiter(key, from) {
                 from = waiter.ticket + 1;
                 match (waiter.kind, self.entry(key).item().map(|item| item.value().kind())) {
+                    // A consumer that must hear of the deletion may be queued behind a stream's reader.
+                    (Some(Type::Stream), None) => {}
                     (Some(_), None) => break,
                     (Some(wanted), Some(found)) if wanted != found => {}
                     _ if waiter.is_write => self.run_again(&waiter),
@@ -183,8 +185,13 @@ impl Db<'_> {
         let (database, client) = (self.database, std::mem::replace(&mut self.context.client, waiter.client));
         self.select(waiter.database);
         let mut reply = Reply::new(waiter.protocol);
+        let outer = self.suspension.take();
         if let Err(error) = commands::run(waiter.command, self, &call, &mut reply) {
             reply.error(&error);
+        }
+        // A waiter gets its reply whole.
+        if let Some(Suspension::Steps(mut steps)) = std::mem::replace(&mut self.suspension, outer) {
+            while steps(self, &mut reply) {}
         }
         if self.block.take().is_none() {
             self.dequeue(waiter, &call);

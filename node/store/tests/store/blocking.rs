@@ -4,14 +4,14 @@ use seawall_store::{Suspension, Waiter, Wake};
 
 use crate::{Bench, readable};
 
-fn block(bench: &Bench, line: &str) -> Arc<Waiter> {
+pub fn block(bench: &Bench, line: &str) -> Arc<Waiter> {
     let (_, Some(Suspension::Blocked(waiter, _))) = bench.start(1, line) else {
         panic!("{line} should block")
     };
     waiter
 }
 
-fn served(waiter: &Waiter) -> Option<String> {
+pub fn served(waiter: &Waiter) -> Option<String> {
     let Wake::Served(mut reply, _) = waiter.take_wake()? else { return None };
     Some(readable(&reply.take_pieces().concat()))
 }

@@ -2,6 +2,7 @@
 
 mod blocking;
 mod replication;
+mod streams;
 mod transcripts;
 
 use seawall_store::{Authority, Clock, Db, Store, Suspension, Sweep};

@@ -6,7 +6,8 @@ use seawall_store::log::{Applier, Copier, Frame};
 
 use crate::{Bench, numbered};
 
-/// `@` stands for one of a few keys, `%` for a small number, and `&` for thousands of pairs.
+/// `@` stands for one of a few keys, `%` for a small number, `&` for thousands of pairs, and `!` for
+/// a recent stream ID.
 const WRITES: &[&str] = &[
     "SET @s v% PX %0",
     "INCRBY @n %",
@@ -33,6 +34,36 @@ const WRITES: &[&str] = &[
     "ZPOPMAX @z %",
     "ZUNIONSTORE @z 2 @z @t",
     "ZREMRANGEBYRANK @z % %0",
+    "XADD @x * &",
+    "XADD @x MAXLEN ~ % * f %",
+    "XADD @x * f % g %",
+    "XADD @x MINID ~ 1000%0 LIMIT % * f% %",
+    "XTRIM @x MAXLEN %",
+    "XDEL @x ! ! ! ! ! !",
+    "XSETID @x ! ENTRIESADDED %0",
+    "XGROUP CREATE @x g 0 MKSTREAM",
+    "XGROUP CREATE @x g% $ ENTRIESREAD %",
+    "XGROUP SETID @x g 0",
+    "XGROUP DESTROY @x g%",
+    "XGROUP CREATECONSUMER @x g c%",
+    "XGROUP DELCONSUMER @x g c%",
+    "XREADGROUP GROUP g c% COUNT % STREAMS @x @x > >",
+    "XREADGROUP GROUP g c% COUNT 1 NOACK STREAMS @x >",
+    "XREADGROUP GROUP g c% STREAMS @x 0",
+    "XACK @x g ! ! ! ! ! !",
+    "XCLAIM @x g c% % ! ! ! ! ! ! FORCE IDLE %",
+    "XAUTOCLAIM @x g c% %0 - COUNT 2",
+    "COPY @x @x REPLACE",
+    "SETBIT @s %00000 1",
+    "BITFIELD @s OVERFLOW SAT INCRBY i% %0 %00 SET u% #% %",
+    "BITOP XOR @s @s @n",
+    "PFADD @p m%",
+    "PFADD @p &",
+    "PFCOUNT @p",
+    "PFMERGE @p @p",
+    "GEOADD @z CH %.% -%.% m%",
+    "GEOSEARCHSTORE @g @z FROMLONLAT % -% BYRADIUS %00 km STOREDIST",
+    "GEORADIUS @z % -% %00 km COUNT % STORE @g",
     "RENAME @h @h",
     "COPY @z @z REPLACE",
     "RENAME @l @l",
@@ -42,13 +73,14 @@ const WRITES: &[&str] = &[
     "DEL @l @t",
 ];
 
-fn draw(random: &mut Rng) -> String {
+fn draw(random: &mut Rng, now_ms: i64) -> String {
     let mut line = String::new();
     for letter in (if random.u32(..400) == 0 { "FLUSHALL" } else { random.choice(WRITES).unwrap() }).chars() {
         line += &match letter {
             '@' => format!("{{{}}}{}", random.u8(..2), random.u8(..2)),
             '%' => random.u8(1..30).to_string(),
             '&' => numbered(&format!("{} m", random.u8(..)), 0..[40, 300, 12_000][random.usize(..21) / 10]),
+            '!' => (now_ms + 2 - random.i64(0..60)).to_string(),
             other => other.to_string(),
         };
     }
@@ -70,26 +102,27 @@ fn contents(bench: &Bench) -> Vec<String> {
         "set" => sorted(bench.run(&format!("SMEMBERS {key}")), 1).join(" "),
         "list" => bench.run(&format!("LRANGE {key} 0 -1")),
         "zset" => bench.run(&format!("ZRANGE {key} 0 -1 WITHSCORES")),
+        "stream" => bench.run(&format!("XINFO STREAM {key} FULL COUNT 0")),
         _ => bench.run(&format!("DIGEST {key}")),
     };
     let keys = sorted(bench.run("KEYS *"), 1);
     keys.iter().map(|key| format!("{key} {} {}", bench.run(&format!("PTTL {key}")), value(key))).collect()
 }
 
-struct Replica {
-    bench: Bench,
+pub struct Replica {
+    pub bench: Bench,
     appliers: [Applier; 2],
 }
 
 impl Replica {
-    fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         Self {
             bench: Bench::new(Authority::Replica, seed),
             appliers: [0, 1].map(|worker| Applier::new(worker, 2)),
         }
     }
 
-    fn apply(&mut self, runs: &[Vec<u8>]) {
+    pub fn apply(&mut self, runs: &[Vec<u8>]) {
         for applier in &mut self.appliers {
             let mut frame = Frame::new(runs.iter().map(|run| &run[..]));
             while applier.step(&mut frame, &self.bench.store).unwrap() {}
@@ -111,7 +144,7 @@ fn replicas_end_equal_to_their_primary() {
                 copier = Some(Copier::new(&primary.store));
             }
             for write in 0..20 {
-                primary.run_on(random.usize(..2), &draw(&mut random));
+                primary.run_on(random.usize(..2), &draw(&mut random, primary.now_ms));
                 primary.now_ms += i64::from(random.u8(..2));
                 if let Some(copier) = copier.as_mut().filter(|copier| write == 10 && !copier.is_done()) {
                     copied.push(copier.step(&primary.store).concat());

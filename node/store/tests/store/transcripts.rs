@@ -4,7 +4,7 @@ use seawall_store::Suspension;
 
 use crate::{Bench, numbered, readable};
 
-fn transcript(lines: &str) {
+pub fn transcript(lines: &str) {
     let mut bench = Bench::primary();
     for line in lines.lines().map(str::trim).filter(|line| !line.is_empty()) {
         match line.split_once("=>") {

@@ -29,9 +29,12 @@ macro_rules! commands {
 }
 
 mod admin;
+mod bitmap;
 mod client;
 mod cluster;
+mod geo;
 mod hash;
+mod hyperloglog;
 mod keyspace;
 mod list;
 mod pubsub;
@@ -40,13 +43,17 @@ mod server;
 mod session;
 mod set;
 mod sorted_set;
+mod stream;
 mod string;
 mod transaction;
 
 pub use admin::AdminCommand;
+pub use bitmap::BitmapCommand;
 pub use client::ClientCommand;
 pub use cluster::ClusterCommand;
+pub use geo::GeoCommand;
 pub use hash::HashCommand;
+pub use hyperloglog::HyperLogLogCommand;
 pub use keyspace::KeyspaceCommand;
 pub use list::ListCommand;
 pub use pubsub::PubSubCommand;
@@ -55,6 +62,7 @@ pub use server::ServerCommand;
 pub use session::SessionCommand;
 pub use set::SetCommand;
 pub use sorted_set::SortedSetCommand;
+pub use stream::StreamCommand;
 pub use string::StringCommand;
 pub use transaction::TransactionCommand;
 
@@ -82,10 +90,25 @@ pub enum DataCommand {
     List(ListCommand),
     Set(SetCommand),
     SortedSet(SortedSetCommand),
+    Stream(StreamCommand),
+    Bitmap(BitmapCommand),
+    HyperLogLog(HyperLogLogCommand),
+    Geo(GeoCommand),
 }
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Spec> {
-    let data = [string::ROWS, keyspace::ROWS, hash::ROWS, list::ROWS, set::ROWS, sorted_set::ROWS];
+    let data = [
+        string::ROWS,
+        keyspace::ROWS,
+        hash::ROWS,
+        list::ROWS,
+        set::ROWS,
+        sorted_set::ROWS,
+        stream::ROWS,
+        bitmap::ROWS,
+        hyperloglog::ROWS,
+        geo::ROWS,
+    ];
     let node = [admin::ROWS, client::ROWS, pubsub::ROWS, script::ROWS];
     data.into_iter()
         .chain(node)

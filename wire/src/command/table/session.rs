@@ -37,6 +37,10 @@ commands! {
     ConfigHelp     "config|help"      2  []  [LOADING STALE]                                     "";
     Object         "object"          -2  []  []                                                  "";
     ObjectHelp     "object|help"      2  []  [LOADING STALE]                                     "keyspace";
+    XGroup         "xgroup"          -2  []  []                                                  "";
+    XGroupHelp     "xgroup|help"      2  []  [LOADING STALE]                                     "stream";
+    XInfo          "xinfo"           -2  []  []                                                  "";
+    XInfoHelp      "xinfo|help"       2  []  [LOADING STALE]                                     "stream";
     Memory         "memory"          -2  []  []                                                  "";
     MemoryHelp     "memory|help"      2  []  [LOADING STALE]                                     "";
     Script         "script"          -2  []  []                                                  "";
