@@ -1,8 +1,10 @@
 //! The `seawall` binary: the command line, and the processes that run the roles.
 
+mod allocator;
 mod cli;
 mod cluster;
 mod health;
+mod keys;
 mod machine;
 mod process;
 mod roles;
@@ -15,12 +17,10 @@ use seawall_wire::io::Os;
 
 use crate::cli::{Cli, Command};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const USAGE_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
+    allocator::configure();
     process::abort_on_panic();
     let cli = match cli::parse() {
         Ok(cli) => cli,
@@ -44,6 +44,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Sentinel(flags) => roles::sentinel(flags).await,
         Command::Router(flags) => roles::router(flags).await,
         Command::Cluster(request) => cluster::run(request).await,
+        Command::Keys(flags) => keys::run(flags).await,
         Command::Sweep { scratch } => up::sweep(&scratch),
     }
 }

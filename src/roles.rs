@@ -22,6 +22,7 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
         join: flags.join,
         threads: flags.threads.unwrap_or_else(machine::cores).into(),
         maxmemory: flags.maxmemory.map_or_else(machine::memory_for_data, Ok)?,
+        maxmemory_policy: flags.maxmemory_policy,
         dir: flags.dir,
     };
     let (stop, health) = (stop_signal()?, Health::open(&network).await?);

@@ -28,3 +28,4 @@ mod uplink;
 mod worker;
 
 pub use node::{Config, Node, Observer, StartError, Superseded};
+pub use seawall_store::Policy;

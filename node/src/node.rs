@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use seawall_store::Policy;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{ListenError, Platform, Port, ScopedTask};
 use seawall_wire::topology::{Epoch, ShardId};
@@ -26,6 +27,7 @@ pub struct Config {
     pub threads: usize,
     /// In bytes; 0 is no limit.
     pub maxmemory: u64,
+    pub maxmemory_policy: Policy,
     pub dir: Option<PathBuf>,
 }
 

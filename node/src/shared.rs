@@ -93,11 +93,14 @@ impl<P: Platform> Shared<P> {
         if mode == Mode::Standalone {
             view.gate.access = Access::Primary(Lease::unconditional(0));
         }
+        let (lanes, seed) = (config.threads, [(); 4].map(|()| platform.random()));
+        let store = Store::new(seawall_store::Config { lanes, seed, mode, memory_limit: config.maxmemory });
+        store.set_policy(config.maxmemory_policy);
         Self {
             dialer: Dialer::new(platform.clone()),
             settings: Settings::new(&config),
             started_at: platform.now(),
-            store: Store::new(config.threads, [(); 4].map(|()| platform.random()), mode),
+            store,
             scripts: Scripts::new(mode == Mode::Cluster),
             clock: ShardClock::new(platform.now(), platform.unix_time()),
             stats: Stats::new(config.threads),

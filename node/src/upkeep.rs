@@ -1,11 +1,11 @@
-//! A worker's background work: expiry, freeing what was dropped, and showing that it is alive.
+//! A worker's background work: expiry, eviction, tidying memory, and showing that it is alive.
 //!
 //! It goes in short steps, and the worker's connections get their turn between any two.
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use seawall_store::{Authority, Sweep};
+use seawall_store::{Authority, Room, Sweep};
 use seawall_wire::io::Platform;
 
 use crate::worker::Worker;
@@ -19,21 +19,22 @@ pub async fn run<P: Platform>(worker: Rc<Worker<P>>) {
     loop {
         let began = shared.platform.now();
         shared.clock.compare_with_wall(began, shared.platform.unix_time());
-        worker.typical_item_bytes.set(shared.store.typical_item_bytes());
+        worker.typical_item_bytes.set(shared.store.totals().typical_item_bytes());
+        worker.measure_memory(began);
         while step(&worker, &mut sweep) {
             tokio::task::yield_now().await;
         }
         // A long round earns a longer pause, which leaves most of the core to clients.
         let spent = shared.platform.now().since(began);
-        let freeing = async {
+        let tidying = async {
             loop {
-                while shared.store.free_step() {
+                while shared.store.tidy_step() {
                     tokio::task::yield_now().await;
                 }
                 worker.upkeep_wanted.notified().await;
             }
         };
-        let _ = shared.platform.timeout((3 * spent).clamp(MIN_PAUSE, MAX_PAUSE), freeing).await;
+        let _ = shared.platform.timeout((3 * spent).clamp(MIN_PAUSE, MAX_PAUSE), tidying).await;
     }
 }
 
@@ -47,7 +48,8 @@ fn step<P: Platform>(worker: &Worker<P>, sweep: &mut Sweep) -> bool {
     let lease = lease.filter(|_| !shared.scripts.is_busy());
     let Some(lease) = lease else { return false };
     db.act_as(Authority::Primary(lease.epoch), shared.clock.read(now));
-    let has_more = sweep.step(&mut db);
+    // Writes make their own room. This is for a lower limit, or more overhead.
+    let has_more = sweep.step(&mut db) || (!db.has_room() && db.make_room() == Room::Coming);
     if db.started_a_run() {
         shared.cut_soon.notify_one();
     }

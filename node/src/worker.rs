@@ -3,10 +3,12 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use seawall_script::Engine;
 use seawall_store::KeyRef;
 use seawall_wire::io::Platform;
+use seawall_wire::time::Mono;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::sync::{Notify, watch};
 
@@ -17,12 +19,15 @@ use crate::shared::{Shared, View};
 use crate::stats::WorkerStats;
 use crate::{tracking, upkeep};
 
+const MEASURE_INTERVAL: Duration = Duration::from_millis(4);
+
 pub struct Worker<P: Platform> {
     pub shared: Arc<Shared<P>>,
     /// Also the number of its lane in the store.
     pub index: usize,
     /// How much of an item to prefetch.
     pub typical_item_bytes: Cell<usize>,
+    measured_at: Cell<Mono>,
     pub upkeep_wanted: Notify,
     pub engine: RefCell<Engine>,
     /// Room for the keys of a script's command.
@@ -70,6 +75,7 @@ impl<P: Platform> Worker<P> {
             shared,
             index,
             typical_item_bytes: Cell::new(0),
+            measured_at: Cell::new(Mono::PAST),
             upkeep_wanted: Notify::new(),
             view: view.into(),
             newer_views: newer_views.into(),
@@ -93,6 +99,14 @@ impl<P: Platform> Worker<P> {
     pub fn view_changed(&self) -> impl Future<Output = ()> {
         self.view_wanted.notify_one();
         self.view_changed.notified()
+    }
+
+    /// Tells the store how much memory the process holds, unless it was told just now.
+    pub fn measure_memory(&self, now: Mono) {
+        if now >= self.measured_at.get() + MEASURE_INTERVAL {
+            self.measured_at.set(now);
+            self.shared.platform.resident_bytes().inspect(|&bytes| self.shared.store.note_resident(bytes));
+        }
     }
 
     /// Has the open frame cut as soon as the connections that are ready have had their turn.

@@ -11,6 +11,7 @@ use anyhow::ensure;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, value_parser};
 pub use layers::{VARIABLE_PREFIX, parse};
+use seawall_node::Policy;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::topology::{Settings, ShardId};
 use tracing::level_filters::LevelFilter;
@@ -52,6 +53,8 @@ pub enum Command {
     /// Inspect or change a running cluster
     #[command(subcommand)]
     Cluster(Cluster),
+    /// List the biggest keys of a cluster, or of one node
+    Keys(Keys),
     #[command(hide = true)]
     Sweep { scratch: PathBuf },
 }
@@ -72,6 +75,9 @@ pub struct Up {
     /// Memory for all the nodes together, such as 4gb; 0 is no limit [default: 70% of the machine or cgroup]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub maxmemory: Option<u64>,
+    /// Which keys go when memory is full: volatile-adaptive, allkeys-adaptive, or one of Redis's policies
+    #[arg(long, value_name = "POLICY", default_value_t)]
+    pub maxmemory_policy: Policy,
     #[command(flatten)]
     pub network: Network,
 }
@@ -86,9 +92,12 @@ pub struct Node {
     /// Worker threads [default: the available cores]
     #[arg(long, value_name = "N", value_parser = threads())]
     pub threads: Option<u16>,
-    /// Memory for data, such as 512mb or 4gb; 0 is no limit [default: 70% of the machine or cgroup]
+    /// Memory for the whole process, such as 512mb or 4gb; 0 is no limit [default: 70% of the machine or cgroup]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub maxmemory: Option<u64>,
+    /// Which keys go when memory is full: volatile-adaptive, allkeys-adaptive, or one of Redis's policies
+    #[arg(long, value_name = "POLICY", default_value_t)]
+    pub maxmemory_policy: Policy,
     /// Where the node keeps its name [default: it writes nothing to disk]
     #[arg(long, value_parser = directory())]
     pub dir: Option<PathBuf>,
@@ -141,6 +150,22 @@ pub struct OnShard {
     pub shard: ShardId,
     #[command(flatten)]
     pub sentinels: Join,
+}
+
+#[derive(Debug, Args)]
+pub struct Keys {
+    /// The keys that take the most memory, of those that take 16 KiB or more
+    #[arg(long, required = true)]
+    big: bool,
+    /// The sentinels, as HOST:PORT,HOST:PORT
+    #[arg(long, value_name = "SENTINELS", value_delimiter = ',', required_unless_present = "node")]
+    pub join: Vec<Address>,
+    /// Ask this node alone, such as a standalone one
+    #[arg(long, value_name = "HOST:PORT")]
+    pub node: Option<Address>,
+    /// How many keys to list
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    pub count: u16,
 }
 
 #[derive(Debug, Args)]

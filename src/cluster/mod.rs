@@ -71,7 +71,7 @@ impl Admin {
         }
     }
 
-    async fn status(&self) -> anyhow::Result<Status> {
+    pub async fn status(&self) -> anyhow::Result<Status> {
         match self.request(Request::Status).await? {
             Response::Status(status) => Ok(status),
             other => bail!("a sentinel answered {other:?} when asked for its status"),

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use seawall_node::Policy;
 use seawall_wire::address::Address;
 use seawall_wire::io::{Os, Port};
 use seawall_wire::topology::Settings;
@@ -39,6 +40,7 @@ pub struct Plan<'a> {
     ports: RangeInclusive<u16>,
     threads: u16,
     memory_per_node: u64,
+    policy: Policy,
 }
 
 impl<'a> Plan<'a> {
@@ -62,6 +64,7 @@ impl<'a> Plan<'a> {
             proxy: network.announced(flags.port)?,
             ports: flags.port..=last,
             threads: flags.threads.unwrap_or(shared_cores),
+            policy: flags.maxmemory_policy,
             memory_per_node: flags
                 .maxmemory
                 .map_or_else(machine::memory_for_data, Ok)?
@@ -128,6 +131,7 @@ impl<'a> Plan<'a> {
                 .with("join", self.join())
                 .with("threads", self.threads)
                 .with("maxmemory", self.memory_per_node)
+                .with("maxmemory-policy", self.policy)
         })
     }
 

@@ -65,3 +65,18 @@ fn a_wrong_join_is_named() {
     let message = Process::start(&format!("cluster status --join {}", address(ports.at(0)))).fails();
     assert!(message.contains("cannot reach a sentinel") && message.contains("check --join"), "{message}");
 }
+
+#[test]
+fn the_biggest_keys_of_all_shards_are_listed_in_order_as_text() {
+    let cluster = Cluster::start(2, 0);
+    let list = || {
+        Process::start(&format!("keys --big --count 2 --join {}", address(cluster.port("sentinel-a"))))
+            .succeeds()
+    };
+    assert!(list().contains("no key takes"));
+    let writes = ["SETRANGE a 20000 x", "SETRANGE b 90000 x", "SETRANGE {a}\x1b 50000 x"];
+    cluster.client("router").pipeline(writes.map(String::from));
+    let listed = list();
+    let keys: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next_back()).collect();
+    assert_eq!(keys, ["KEY", "\"b\"", "\"{a}\\x1b\""], "{listed}");
+}

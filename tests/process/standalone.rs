@@ -83,10 +83,27 @@ fn a_full_node_refuses_writes_until_keys_are_deleted() {
     let server = Server::start("--maxmemory 8mb");
     let (mut client, value) = (server.client(), "v".repeat(1000));
     let replies = client.pipeline((0..16_000).map(|key| format!("SET {key} {value}")));
-    assert_eq!(replies.last().unwrap(), "-OOM command not allowed when used memory > 'maxmemory'.");
+    assert!(replies.last().unwrap().starts_with("-OOM command not allowed when used memory > 'maxmemory'."));
     assert_eq!(client.call("GET 0"), value);
     client.transcript("FLUSHALL => +OK");
     wait_for(|| client.call("SET a 1"), "+OK");
+}
+
+#[test]
+fn a_full_node_evicts_and_stays_near_its_limit_as_sizes_shift() {
+    let server = Server::start("--maxmemory 64mb");
+    let mut client = server.client();
+    for (bytes, batches) in [(500, 200), (5_000, 25), (20_000, 8), (500, 200)] {
+        let value = "v".repeat(bytes);
+        for batch in 0..batches {
+            let replies =
+                client.pipeline((0..1_000).map(|key| format!("SET {bytes}:{batch}:{key} {value} EX 600")));
+            assert!(replies.iter().all(|reply| reply == "+OK"));
+            let (resident, _) = memory_of(server.process.pid());
+            assert!(resident < (64 << 20) * 11 / 10, "{resident} bytes with values of {bytes}");
+        }
+    }
+    assert!(client.info("used_memory_dataset").parse::<u64>().unwrap() > 24 << 20);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `CONFIG GET` and `CONFIG SET`.
 
+use seawall_store::Policy;
 use seawall_wire::answers::{config_get, with_fixed_settings};
 use seawall_wire::database::DATABASES;
 use seawall_wire::error::CommandError;
@@ -51,6 +52,8 @@ pub fn set<P: Platform>(shared: &Shared<P>, request: Args<'_>) -> Outcome {
         }
     }
     changes.into_iter().for_each(|(setting, value)| setting.set(value));
+    shared.store.set_memory_limit(shared.settings.maxmemory.get() as u64);
+    shared.store.set_policy(Policy::numbered(shared.settings.maxmemory_policy.get() as u8));
     Ok(())
 }
 
@@ -62,7 +65,6 @@ fn values<P: Platform>(shared: &Shared<P>) -> Vec<(&'static str, String)> {
         ("cluster-enabled", if shared.is_clustered() { "yes" } else { "no" }.to_owned()),
         ("databases", if shared.is_clustered() { 1 } else { DATABASES }.to_string()),
         ("maxclients", MAX_CLIENTS.to_string()),
-        ("maxmemory", shared.config.maxmemory.to_string()),
         ("port", shared.config.bind.port().to_string()),
     ];
     for setting in shared.settings.all() {

@@ -13,10 +13,10 @@ use seawall_wire::resp::{Args, Requests};
 use seawall_wire::time::Mono;
 
 use super::batch::Batch;
-use super::cluster;
 use super::connection::Connection;
 use super::run::{Halt, Run};
 use super::timing::{BRIEF, Lap};
+use super::{Pause, cluster};
 use crate::failover::Access;
 
 /// A request whose command is known and whose arity is right.
@@ -40,9 +40,9 @@ impl<'a> Request<'a> {
 pub type Outcome = Result<(), CommandError>;
 
 impl<P: Platform> Connection<P> {
-    /// Runs until the batch ends or a command is suspended. Returns false if one is held.
+    /// Runs until the batch ends or a command is suspended. Returns what to wait for if one cannot run yet.
     #[inline]
-    pub fn execute(&mut self, batch: &mut Batch, requests: &Requests) -> bool {
+    pub(super) fn execute(&mut self, batch: &mut Batch, requests: &Requests) -> Option<Pause> {
         let mut is_exclusive = false;
         while self.may_go_on(batch) {
             let (first, mut lap) = (batch.next, Lap { began: Mono::PAST, first: batch.next });
@@ -64,11 +64,12 @@ impl<P: Platform> Connection<P> {
                 self.card.last_command.store(last.id, Relaxed);
             }
             match halt {
-                Err(Halt::Held) => return false,
+                Err(Halt::Held) => return Some(Pause::Role),
+                Err(Halt::Later) => return Some(Pause::Turn),
                 _ => is_exclusive = matches!(halt, Err(Halt::NeedsEveryLane)),
             }
         }
-        true
+        None
     }
 
     #[inline]

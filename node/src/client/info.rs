@@ -38,9 +38,12 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
         clients(&mut info, shared);
     }
     if info.section("Memory") {
-        info.field("used_memory", totals.bytes.max(0))
-            .field("maxmemory", config.maxmemory)
-            .field("maxmemory_policy", "noeviction");
+        let resident = shared.platform.resident_bytes().inspect(|&bytes| shared.store.note_resident(bytes));
+        info.field("used_memory", shared.store.used_bytes())
+            .field("used_memory_rss", resident.unwrap_or(0))
+            .field("used_memory_dataset", totals.bytes.max(0))
+            .field("maxmemory", shared.store.memory_limit())
+            .field("maxmemory_policy", shared.store.policy());
     }
     if info.section("Persistence") {
         let is_loading = shared.is_clustered() && view.position.is_none();
@@ -57,6 +60,7 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
             .field("sync_partial_ok", stats.resumed_syncs.since_reset())
             .field("expired_keys", totals.expired - at_reset.expired)
             .field("expired_subkeys", totals.expired_fields - at_reset.expired_fields)
+            .field("evicted_keys", totals.evicted)
             .field("keyspace_hits", totals.hits - at_reset.hits)
             .field("keyspace_misses", totals.misses - at_reset.misses);
         audience(&mut info, shared);

@@ -167,8 +167,8 @@ impl<P: Platform> Client<P> {
                     }
                 }
             }
-            if !connection.execute(&mut self.batch, &self.requests) {
-                return Pause::Role;
+            if let Some(pause) = connection.execute(&mut self.batch, &self.requests) {
+                return pause;
             }
         }
         Pause::Turn

@@ -1,6 +1,6 @@
 //! One hold of a worker's lane, during which commands run, and the checks before and after it.
 
-use seawall_store::{Authority, Db, KeyRef};
+use seawall_store::{Authority, Db, KeyRef, Room};
 use seawall_wire::command::Flags;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
@@ -12,15 +12,15 @@ use crate::failover::Need;
 use crate::replication::budget_bytes;
 use crate::shared::View;
 
-pub const OUT_OF_MEMORY: CommandError =
-    CommandError::new("OOM command not allowed when used memory > 'maxmemory'.");
+pub const OUT_OF_MEMORY: CommandError = CommandError::new(
+    "OOM command not allowed when used memory > 'maxmemory'. Raise it, or change 'maxmemory-policy' to one that evicts these keys.",
+);
 
 pub struct Run<'s, 'r> {
     pub db: Db<'s>,
     pub view: &'r View,
     pub router: Router<'r>,
     pub now: Mono,
-    pub is_full: bool,
     /// It runs the commands of a transaction or script, which cannot wait.
     pub is_nested: bool,
     /// Where the first reply that depends on the data starts, and the flags of all such commands.
@@ -36,6 +36,8 @@ pub enum Halt {
     /// It must be the first of a run.
     Apart,
     NeedsEveryLane,
+    /// Room is being made, and other connections get their turn meanwhile.
+    Later,
 }
 
 impl Run<'_, '_> {
@@ -67,8 +69,7 @@ impl<P: Platform> Connection<P> {
         db.act_as(authority, shared.clock.read(now));
         db.act_for(self.session.id);
         db.select(self.session.database);
-        let is_full = store.is_full(shared.config.maxmemory);
-        let mut run = Run { db, view: &view, router, now, is_full, is_nested: false, touched: None };
+        let mut run = Run { db, view: &view, router, now, is_nested: false, touched: None };
 
         let outcome = work(self, &mut run);
 
@@ -93,12 +94,12 @@ impl<P: Platform> Connection<P> {
 
     /// Whether a command with these flags and keys belongs on this node, and has room.
     #[inline]
-    pub fn admit(&mut self, run: &Run<'_, '_>, flags: Flags, keys: &[KeyRef]) -> Result<(), Halt> {
+    pub fn admit(&mut self, run: &mut Run<'_, '_>, flags: Flags, keys: &[KeyRef]) -> Result<(), Halt> {
         // A sharded channel is served by all of its shard's nodes.
         let accepts_replica =
             self.session.read_only | (flags & (Flags::PUBSUB | Flags::READONLY) == Flags::PUBSUB);
         match run.router.route(keys, flags.contains(Flags::WRITE), accepts_replica) {
-            Route::Run if run.is_full && flags.contains(Flags::DENYOOM) => Err(Halt::Refused(OUT_OF_MEMORY)),
+            Route::Run if flags.contains(Flags::DENYOOM) && !run.db.has_room() => self.make_room(run),
             Route::Run => {
                 self.held_since = None;
                 Ok(())
@@ -106,6 +107,16 @@ impl<P: Platform> Connection<P> {
             Route::Refuse(error) => Err(Halt::Refused(error)),
             Route::Hold if self.has_waited_out(run.now) => Err(Halt::Refused(run.router.give_up(keys))),
             Route::Hold => Err(Halt::Held),
+        }
+    }
+
+    #[cold]
+    fn make_room(&self, run: &mut Run<'_, '_>) -> Result<(), Halt> {
+        self.worker.measure_memory(run.now);
+        match run.db.make_room() {
+            Room::Enough => Ok(()),
+            Room::Coming => Err(Halt::Later),
+            Room::Exhausted => Err(Halt::Refused(OUT_OF_MEMORY)),
         }
     }
 }

@@ -77,6 +77,9 @@ pub async fn apply_jobs<P: Platform>(worker: Rc<Worker<P>>, mut jobs: UnboundedR
                 {
                     tokio::task::yield_now().await;
                 }
+                while store.is_bloated() && store.tidy_step() {
+                    tokio::task::yield_now().await;
+                }
             }
         }
         if store.has_litter() {

@@ -12,7 +12,7 @@ pub use kind::Kind;
 use kind::Kind::{Bytes, Int};
 use kind::{COUNT, FLAG};
 
-use crate::Config;
+use crate::{Config, Policy};
 
 pub struct Setting {
     /// Its name, and then its aliases.
@@ -60,7 +60,9 @@ macro_rules! settings {
 }
 
 settings! {
-    |_config|
+    |config|
+    maxmemory ["maxmemory"] Bytes => config.maxmemory.min(i64::MAX as u64) as i64;
+    maxmemory_policy ["maxmemory-policy"] Kind::Choice(&Policy::NAMES) => config.maxmemory_policy.number.into();
     keyspace_events  ["notify-keyspace-events"]     Kind::Events       => 0;
     slowlog_micros   ["slowlog-log-slower-than"]    Int(-1, i64::MAX)  => 10_000;
     slowlog_len      ["slowlog-max-len"]            Int(0, 100_000)    => 128;

@@ -11,14 +11,15 @@ use crate::clock::Deadline;
 use crate::collections::{Collection, Edit, View};
 use crate::db::{Authority, Context};
 use crate::events::Class;
+use crate::eviction::Rule;
 use crate::interests::Listener;
-use crate::key::Key;
+use crate::key::{Key, KeyMark};
 use crate::log::{Effect, Words};
 use crate::memory::{Item, NewItem};
 use crate::rope::Rope;
 use crate::slot::SlotData;
 use crate::table::Place;
-use crate::tally::Keys;
+use crate::tally::{Keys, Load};
 use crate::usage::Usage;
 use crate::value::{NewValue, Object, Str, Value};
 
@@ -33,7 +34,9 @@ pub struct Entry<'a, 's> {
 #[derive(Clone, Copy, Default)]
 struct Weight {
     keys: Keys,
-    bytes: i64,
+    load: Load,
+    /// It may be evicted, and is not guarded.
+    is_ordinary: bool,
 }
 
 impl<'a, 's> Entry<'a, 's> {
@@ -87,9 +90,16 @@ impl<'a, 's> Entry<'a, 's> {
     #[inline]
     pub fn count_read(&mut self) -> &mut Self {
         let tally = self.context.journal.tally();
-        if let Some(place) = self.place {
+        if self.exists() {
             tally.hits.add(1);
-            self.slot.items.update_usage(place, Usage::touched);
+            if let Some(usage) = self.touch().filter(|usage| self.context.policy.is_news(*usage)) {
+                self.context.journal.record(
+                    self.key.slot,
+                    &mut self.slot.stamp,
+                    self.key.bytes,
+                    Effect::Used(usage),
+                );
+            }
         } else {
             tally.misses.add(1);
             self.announce(Class::MISS, "keymiss");
@@ -111,26 +121,48 @@ impl<'a, 's> Entry<'a, 's> {
     /// Creates or overwrites the key.
     #[inline]
     pub fn put(&mut self, value: NewValue<'_>, deadline: Option<Deadline>) {
-        let place = self.write(value, deadline);
+        let usage = self.next_usage();
+        self.put_used(value, deadline, usage);
+    }
+
+    #[inline]
+    pub fn put_used(&mut self, value: NewValue<'_>, deadline: Option<Deadline>, usage: Usage) {
+        let place = self.write(value, deadline, usage);
         let SlotData { items, stamp, .. } = &mut *self.slot;
         self.context.journal.record(self.key.slot, stamp, self.key.bytes, Effect::Put(items.get(place)));
         self.signal();
     }
 
-    /// Puts a value that has been in use elsewhere.
+    /// The usage that a write gives the key.
     #[inline]
-    pub fn put_used(&mut self, value: NewValue<'_>, deadline: Option<Deadline>, usage: Usage) {
-        self.put(value, deadline);
-        self.place.inspect(|&place| self.slot.items.update_usage(place, |_| usage));
+    pub fn next_usage(&mut self) -> Usage {
+        let (policy, usage) = (self.context.policy, self.item().map(Item::usage));
+        usage.map_or(policy.first_use(), |usage| policy.used(usage, &mut self.context.journal.tools().random))
+    }
+
+    pub fn set_count(&mut self, count: u8) {
+        self.place.map(|place| self.slot.items.update_usage(place, |usage| usage.with_count(count)));
+    }
+
+    /// The seconds since any key of the slot was used, which is at most this key's own idle time.
+    pub fn idle_seconds(&mut self) -> u32 {
+        self.slot.used_at = self.slot.used_at.min(self.context.seconds);
+        self.context.seconds - self.slot.used_at
     }
 
     /// Puts what `source` holds. A large value is not sent again to replicas that all have the source.
-    pub fn put_copy_of(&mut self, source: Key<'_>, value: NewValue<'_>, deadline: Option<Deadline>) {
+    pub fn put_copy_of(
+        &mut self,
+        source: Key<'_>,
+        value: NewValue<'_>,
+        deadline: Option<Deadline>,
+        usage: Usage,
+    ) {
         let is_copying = Arc::strong_count(&self.context.store.copiers) > 1;
         if is_copying || source.slot != self.key.slot || !matches!(value, NewValue::Object(_)) {
-            return self.put(value, deadline);
+            return self.put_used(value, deadline, usage);
         }
-        self.write(value, deadline);
+        self.write(value, deadline, usage);
         self.record(Effect::Clone(source.bytes));
     }
 
@@ -264,6 +296,12 @@ impl<'a, 's> Entry<'a, 's> {
         self.delete().then(|| self.announce(Class::GENERIC, "del")).is_some()
     }
 
+    pub fn evict(&mut self) {
+        self.delete_unasked();
+        self.context.journal.tally().evicted.add(1);
+        self.announce(Class::EVICTED, "evicted");
+    }
+
     /// Sends a keyspace event, if anyone wants it.
     #[inline]
     pub fn announce(&self, class: Class, event: &str) {
@@ -296,11 +334,8 @@ impl<'a, 's> Entry<'a, 's> {
     #[cold]
     fn expire(&mut self) {
         if self.context.authority != Authority::Replica {
-            // It is not the doing of the client that happened to look.
-            let client = std::mem::take(&mut self.context.client);
             let is_by_deadline = self.context.clock.has_passed(self.deadline());
-            self.delete();
-            self.context.client = client;
+            self.delete_unasked();
             if is_by_deadline {
                 self.context.journal.tally().expired.add(1);
                 self.announce(Class::EXPIRED, "expired");
@@ -312,20 +347,28 @@ impl<'a, 's> Entry<'a, 's> {
         self.place = None;
     }
 
+    /// It is not the doing of the client that happens to be served.
+    fn delete_unasked(&mut self) {
+        let client = std::mem::take(&mut self.context.client);
+        self.delete();
+        self.context.client = client;
+    }
+
     /// Stores what `command` makes of the value.
     #[inline]
     pub fn rewrite(&mut self, value: NewValue<'_>, command: Words<'_>) {
         if !self.exists() {
             return self.put(value, None);
         }
-        self.write(value, self.deadline());
+        let usage = self.next_usage();
+        self.write(value, self.deadline(), usage);
         self.record(Effect::Patch(command));
     }
 
     #[inline]
-    fn write(&mut self, value: NewValue<'_>, deadline: Option<Deadline>) -> Place {
+    fn write(&mut self, value: NewValue<'_>, deadline: Option<Deadline>, usage: Usage) -> Place {
         let (before, key) = (self.weight(), self.key);
-        let usage = self.item().map_or(Usage::default(), |item| item.usage().touched());
+        self.slot.used_at = self.context.seconds;
         let new = NewItem::new(key.bytes, value, deadline, usage);
         let place = if let Some(place) = self.place {
             self.discard_value(place);
@@ -340,8 +383,10 @@ impl<'a, 's> Entry<'a, 's> {
     }
 
     #[inline]
-    fn touch(&mut self) {
-        self.place.inspect(|&place| self.slot.items.update_usage(place, Usage::touched));
+    fn touch(&mut self) -> Option<Usage> {
+        let Context { policy, journal, seconds, .. } = &mut *self.context;
+        self.slot.used_at = *seconds;
+        self.slot.items.update_usage(self.place?, |usage| policy.used(usage, &mut journal.tools().random))
     }
 
     #[inline]
@@ -376,8 +421,9 @@ impl<'a, 's> Entry<'a, 's> {
     #[inline]
     fn weight(&self) -> Weight {
         self.item().map_or(Weight::default(), |item| Weight {
-            keys: Keys { all: 1, with_deadline: item.deadline().is_some().into() },
-            bytes: item.footprint() as i64,
+            keys: Keys::of(item),
+            load: Load::of(item),
+            is_ordinary: self.context.policy.may_evict(item) && !item.usage().is_guarded(),
         })
     }
 
@@ -385,7 +431,19 @@ impl<'a, 's> Entry<'a, 's> {
     #[inline]
     fn settle(&mut self, before: Weight) {
         let after = self.weight();
-        self.context.bytes += after.bytes - before.bytes;
+        let Context { store, load, policy, authority, journal, .. } = &mut *self.context;
+        let mark = || KeyMark::new(self.key.slot, self.key.hash);
+        load.add(after.load, 1);
+        load.add(before.load, -1);
+        store.big_keys.resize(mark, before.load.bytes, after.load.bytes);
+        if after.is_ordinary
+            && !before.is_ordinary
+            && policy.rule == Rule::Adaptive
+            && *authority != Authority::Replica
+            && store.is_nearly_full(load.bytes)
+        {
+            journal.tools().admitted.push(mark());
+        }
         if after.keys != before.keys {
             let with_deadline = after.keys.with_deadline - before.keys.with_deadline;
             let change = Keys { all: after.keys.all - before.keys.all, with_deadline };

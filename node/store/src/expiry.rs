@@ -33,6 +33,11 @@ impl Default for Dues {
 
 impl Dues {
     #[inline]
+    pub fn of(&self, slot: Slot) -> Deadline {
+        self.0[usize::from(slot)].load(Relaxed)
+    }
+
+    #[inline]
     pub fn note(&self, slot: Slot, due: Deadline) {
         let bound = &self.0[usize::from(slot)];
         if due < bound.load(Relaxed) {

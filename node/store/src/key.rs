@@ -21,6 +21,29 @@ pub struct Key<'a> {
     pub slot: Slot,
 }
 
+/// A key in 8 bytes: its hash, with its slot in place of bits that no table looks at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyMark(u64);
+
+impl KeyMark {
+    const SLOT_SHIFT: u32 = 16;
+
+    #[inline]
+    pub fn new(slot: Slot, hash: u64) -> Self {
+        Self(hash & !(u64::from(Slot::MAX) << Self::SLOT_SHIFT) | u64::from(slot) << Self::SLOT_SHIFT)
+    }
+
+    #[inline]
+    pub fn slot(self) -> Slot {
+        (self.0 >> Self::SLOT_SHIFT) as Slot
+    }
+
+    #[inline]
+    pub fn hash(self) -> u64 {
+        self.0
+    }
+}
+
 /// Keyed at random, so that clients cannot make keys collide.
 #[derive(Clone, Debug)]
 pub struct KeyHasher(ahash::RandomState);

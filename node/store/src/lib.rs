@@ -3,12 +3,16 @@
 //! All threads share one [`Store`]. A worker locates a batch's keys, prefetches them, opens a [`Db`]
 //! on its own lane and executes.
 
+mod big_keys;
+mod budget;
 mod clock;
 mod collections;
 mod commands;
+mod compaction;
 mod db;
 mod entry;
 pub mod events;
+mod eviction;
 mod expiry;
 mod extended;
 mod interests;
@@ -27,11 +31,12 @@ mod value;
 
 pub use clock::Clock;
 pub use commands::member_word;
-pub use db::{Authority, Db, Steps, Suspension, Waiter, Wake};
+pub use db::{Authority, Db, Room, Steps, Suspension, Waiter, Wake};
+pub use eviction::{Policy, UnknownPolicy};
 pub use expiry::Sweep;
 pub use interests::Listener;
 pub use key::KeyRef;
-pub use store::Store;
+pub use store::{Config, Store};
 pub use tally::{Keys, Tally};
 
 #[cfg(test)]

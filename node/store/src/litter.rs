@@ -4,8 +4,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
+use seawall_wire::slot::Slot;
 
-use crate::memory::Dropped;
+use crate::memory::{Dropped, Item};
 use crate::value::Object;
 
 /// About how many allocations one step frees.
@@ -14,7 +15,7 @@ const STEP_EFFORT: usize = 2_000;
 const MIN_DEFERRED_EFFORT: usize = 16;
 
 enum Heap {
-    Slot(Dropped),
+    Slot(Slot, Dropped),
     Value(Box<Object>),
 }
 
@@ -30,8 +31,8 @@ impl Litter {
         self.has_any.load(Relaxed)
     }
 
-    pub fn add_slot(&self, items: Dropped) {
-        self.add(Heap::Slot(items));
+    pub fn add_slot(&self, slot: Slot, items: Dropped) {
+        self.add(Heap::Slot(slot, items));
     }
 
     pub fn discard(&self, object: Object) {
@@ -40,18 +41,17 @@ impl Litter {
         }
     }
 
-    /// Frees a bounded part. Returns the footprint of the items among it, or `None` if nothing was left.
-    pub fn free_step(&self) -> Option<usize> {
-        let (mut effort, mut freed) = (0, 0);
+    /// Frees a bounded part. The items among it are shown to `note`. Returns false if nothing was left.
+    pub fn free_step(&self, mut note: impl FnMut(Slot, Item<'_>)) -> bool {
+        let mut effort = 0;
         while effort < STEP_EFFORT
             && let Some(mut heap) = self.take()
         {
             let is_left = match &mut heap {
-                Heap::Slot(items) => {
-                    let bytes = items.free_some(|object| self.discard(object));
-                    freed += bytes.unwrap_or(0);
-                    effort += 4 + bytes.unwrap_or(0) / 64;
-                    bytes.is_some()
+                Heap::Slot(slot, items) => {
+                    let freed = items.free_some(|item| note(*slot, item), |object| self.discard(object));
+                    effort += 4 + freed.unwrap_or(0);
+                    freed.is_some()
                 }
                 Heap::Value(object) => {
                     let before = object.allocations();
@@ -64,7 +64,7 @@ impl Litter {
                 self.add(heap);
             }
         }
-        (effort > 0).then_some(freed)
+        effort > 0
     }
 
     fn add(&self, heap: Heap) {

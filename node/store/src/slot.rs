@@ -11,11 +11,13 @@ pub struct SlotData {
     pub stamp: u64,
     pub interests: Interests,
     pub keys_with_deadline: u32,
+    /// When any of its keys was last used, in seconds on the shard's clock, or `u32::MAX` if unknown.
+    pub used_at: u32,
 }
 
 impl SlotData {
     pub fn new(items: Items) -> Self {
-        Self { items, stamp: 0, interests: Interests::default(), keys_with_deadline: 0 }
+        Self { items, stamp: 0, interests: Interests::default(), keys_with_deadline: 0, used_at: u32::MAX }
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use seawall_wire::database::DATABASES;
 use seawall_wire::slot::Slot;
 
+use crate::memory::Item;
 use crate::space::Space;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,16 +15,79 @@ pub struct Keys {
     pub with_deadline: i64,
 }
 
+impl Keys {
+    #[inline]
+    pub(crate) fn of(item: Item<'_>) -> Self {
+        Self { all: 1, with_deadline: item.deadline().is_some().into() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub keys: i64,
     pub keys_with_deadline: i64,
     /// What keys, values and their table entries occupy.
     pub bytes: i64,
+    /// The keys written with `NX`, and those of them that were flushed and are not yet freed.
+    pub guarded: Keys,
+    pub evicted: i64,
     pub hits: i64,
     pub misses: i64,
     pub expired: i64,
     pub expired_fields: i64,
+}
+
+impl Tally {
+    pub fn typical_item_bytes(&self) -> usize {
+        (self.bytes.max(0) / self.keys.max(1)) as usize
+    }
+}
+
+/// What items count for until their memory is freed.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    pub bytes: i64,
+    pub guarded: Keys,
+}
+
+impl Load {
+    #[inline]
+    pub fn of(item: Item<'_>) -> Self {
+        let guarded = if item.usage().is_guarded() { Keys::of(item) } else { Keys::default() };
+        Self { bytes: item.footprint() as i64, guarded }
+    }
+
+    #[inline]
+    pub fn add(&mut self, other: Self, sign: i64) {
+        self.bytes += sign * other.bytes;
+        self.guarded.all += sign * other.guarded.all;
+        self.guarded.with_deadline += sign * other.guarded.with_deadline;
+    }
+}
+
+/// On a cache line of its own, since all cores write it.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct SharedLoad([AtomicI64; 3]);
+
+impl SharedLoad {
+    #[inline]
+    pub fn bytes(&self) -> i64 {
+        self.0[0].load(Relaxed)
+    }
+
+    pub fn guarded(&self) -> Keys {
+        Keys { all: self.0[1].load(Relaxed), with_deadline: self.0[2].load(Relaxed) }
+    }
+
+    #[inline]
+    pub fn add(&self, Load { bytes, guarded }: Load) {
+        for (total, change) in self.0.iter().zip([bytes, guarded.all, guarded.with_deadline]) {
+            if change != 0 {
+                total.fetch_add(change, Relaxed);
+            }
+        }
+    }
 }
 
 /// Only the holder of the lane writes it.
@@ -44,6 +108,7 @@ impl Count {
 
 #[derive(Debug, Default)]
 pub struct LaneTally {
+    pub evicted: Count,
     pub hits: Count,
     pub misses: Count,
     pub expired: Count,
@@ -70,6 +135,7 @@ impl LaneTally {
             sum.keys += all.get();
             sum.keys_with_deadline += with_deadline.get();
         }
+        sum.evicted += self.evicted.get();
         sum.hits += self.hits.get();
         sum.misses += self.misses.get();
         sum.expired += self.expired.get();

@@ -1,18 +1,30 @@
 //! The byte in which an item remembers how it has been used.
 
+/// The top bit says that the key was created by an `NX` form. The rest is a count, whose meaning
+/// is up to the eviction policy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage(pub u8);
 
 impl Usage {
-    const USES: u8 = 0b11;
+    pub const MAX_COUNT: u8 = 0x7f;
 
     #[inline]
-    pub fn touched(self) -> Self {
-        if self.uses() == Self::USES { self } else { Self(self.0 + 1) }
+    pub fn count(self) -> u8 {
+        self.0 & Self::MAX_COUNT
     }
 
     #[inline]
-    pub fn uses(self) -> u8 {
-        self.0 & Self::USES
+    pub fn with_count(self, count: u8) -> Self {
+        Self(self.0 & !Self::MAX_COUNT | count)
+    }
+
+    /// Such a key may be a lock.
+    #[inline]
+    pub fn is_guarded(self) -> bool {
+        self.0 > Self::MAX_COUNT
+    }
+
+    pub fn guarded(self) -> Self {
+        Self(self.0 | !Self::MAX_COUNT)
     }
 }

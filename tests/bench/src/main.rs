@@ -25,6 +25,16 @@ enum Suite {
     Types,
     /// Resident bytes for each key beyond its payload, against Valkey and Redis
     Memory,
+    /// Writes at the memory limit, against Valkey and Redis
+    Evicting,
+    /// Peak resident memory while value sizes shift, against Valkey and Redis
+    Churn,
+    /// Hit ratios on access traces, against exact LRU and S3-FIFO. It needs no idle machine
+    Hits,
+    /// Misses at equal resident memory, against Valkey
+    Misses,
+    /// The longest wait beside a large deletion, expiry, listing or resize, against Valkey
+    Stalls,
     /// The proxy port before three shards, against twemproxy
     Router,
     /// A primary with one replica, against Valkey with one
@@ -64,6 +74,9 @@ struct Options {
     /// Use at most this many keys, for a quick trial
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     keys: Option<u64>,
+    /// The directory of the traces that `hits` replays [default: only the generated one]
+    #[arg(long)]
+    traces: Option<PathBuf>,
     /// A file to use in place of the built-in workloads.toml
     #[arg(long)]
     workloads: Option<PathBuf>,
@@ -86,6 +99,13 @@ fn main() -> anyhow::Result<()> {
         Suite::Speed => suites::throughput::run(options, &workloads.speed, servers::standalone),
         Suite::Types => suites::throughput::run(options, &workloads.types, servers::standalone),
         Suite::Memory => suites::memory::run(options, &workloads.memory),
+        Suite::Evicting => suites::throughput::run(options, &workloads.evicting, |options| {
+            suites::full::start(options, 64 << 20)
+        }),
+        Suite::Churn => suites::full::churn(options),
+        Suite::Hits => suites::hits::run(options, &workloads.hits),
+        Suite::Misses => suites::full::misses(options),
+        Suite::Stalls => suites::stalls::run(options, &workloads.stalls),
         Suite::Router => suites::throughput::run(options, &workloads.router, suites::router::proxies),
         Suite::Replicated => {
             suites::throughput::run(options, &workloads.replicated, suites::replicated::primaries)

@@ -15,6 +15,9 @@ pub struct Workloads {
     pub replicated: Vec<Dataset>,
     pub threads: Vec<Dataset>,
     pub soak: Vec<Dataset>,
+    pub evicting: Vec<Dataset>,
+    pub hits: Vec<Trace>,
+    pub stalls: Vec<Stall>,
     pub memory: Vec<Footprint>,
     pub failover: Vec<Fault>,
 }
@@ -66,6 +69,25 @@ pub struct Fault {
     pub timeout_ms: u64,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trace {
+    pub name: String,
+    pub capacities: Vec<usize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stall {
+    pub name: String,
+    pub setup: String,
+    pub keys: u64,
+    pub fill: Vec<Template>,
+    pub expire: bool,
+    pub write: Vec<Template>,
+    pub command: String,
+}
+
 impl Default for Fault {
     fn default() -> Self {
         Self { name: String::new(), pause: false, primaries: 1, leader: false, timeout_ms: 500 }
@@ -79,8 +101,8 @@ impl Workloads {
             None => include_str!("../workloads.toml").into(),
         };
         let mut all: Self = toml::from_str(&text)?;
-        let Self { speed, types, router, replicated, threads, soak, memory, .. } = &mut all;
-        let datasets = [speed, types, router, replicated, threads, soak].into_iter().flatten();
+        let Self { speed, types, router, replicated, threads, soak, evicting, memory, .. } = &mut all;
+        let datasets = [speed, types, router, replicated, threads, soak, evicting].into_iter().flatten();
         for keys in datasets.map(|set| &mut set.keys).chain(memory.iter_mut().map(|set| &mut set.keys)) {
             *keys = options.keys.unwrap_or(u64::MAX).min(*keys);
         }

@@ -34,6 +34,8 @@ pub trait Platform: Clone + Send + Sync + 'static {
     fn unix_time(&self) -> Duration;
     fn sleep(&self, span: Duration) -> impl Future<Output = ()> + Send + 'static;
     fn random(&self) -> u64;
+    /// The memory that the process holds, if that can be told.
+    fn resident_bytes(&self) -> Option<u64>;
 
     fn listen(&self, on: SocketAddr) -> impl Future<Output = io::Result<Self::Listener>> + Send;
     fn accept(

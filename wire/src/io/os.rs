@@ -57,6 +57,10 @@ impl Platform for Os {
         tokio::time::sleep(span)
     }
 
+    fn resident_bytes(&self) -> Option<u64> {
+        memory_stats::memory_stats().map(|stats| stats.physical_mem as u64)
+    }
+
     fn random(&self) -> u64 {
         getrandom::u64().expect("the system supplies random numbers")
     }

@@ -101,7 +101,13 @@ impl<'a> Options<'a> {
             entry.delete_and_announce();
             return;
         }
-        entry.put(NewValue::String(value), if self.other_lifetime { entry.deadline() } else { deadline });
+        let usage =
+            if self.must_exist == Some(false) { entry.next_usage().guarded() } else { entry.next_usage() };
+        entry.put_used(
+            NewValue::String(value),
+            if self.other_lifetime { entry.deadline() } else { deadline },
+            usage,
+        );
         entry.announce(Class::STRING, "set");
         if deadline.is_some() {
             entry.announce(Class::GENERIC, "expire");

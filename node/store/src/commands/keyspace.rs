@@ -145,10 +145,13 @@ fn reach<'a>(
 /// Copies a key with its deadline. A large value shares its memory until one of the two changes.
 fn transfer(db: &mut Db<'_>, from: Key<'_>, to: Key<'_>, overwrites: bool) -> bool {
     let mut bytes = Vec::new();
-    let found = db.entry(from).into_item().map(|item| (item.value().detach(&mut bytes), item.deadline()));
+    let found = db
+        .entry(from)
+        .into_item()
+        .map(|item| (item.value().detach(&mut bytes), item.deadline(), item.usage()));
     let mut target = db.entry(to);
     let allowed = found.filter(|_| overwrites || !target.exists());
-    allowed.map(|(value, deadline)| target.put_copy_of(from, value, deadline)).is_some()
+    allowed.map(|(value, deadline, usage)| target.put_copy_of(from, value, deadline, usage)).is_some()
 }
 
 fn finish_move(db: &mut Db<'_>, events: [(Key<'_>, &str); 2]) {

@@ -1,16 +1,22 @@
-//! `OBJECT` and `MEMORY USAGE`.
+//! `OBJECT`, `MEMORY USAGE` and `MEMORY BIGKEYS`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Reply, parse_int};
 
-use super::Outcome;
+use super::{Outcome, words};
 use crate::collections::Pack;
 use crate::db::{Call, Db};
+use crate::eviction::Rule;
+use crate::key::KeyMark;
 use crate::memory::Item;
 use crate::value::{Type, Value};
 
 /// Up to this length Redis calls a string `embstr`.
 const MAX_EMBEDDED_BYTES: usize = 44;
+const MAX_BIG_KEYS: i64 = 1000;
 
 /// Replies with something about the key, without counting that as a use of it.
 pub fn describe(
@@ -49,15 +55,55 @@ pub fn reference_count(_: Item<'_>, reply: &mut Reply) -> Outcome {
     Ok(())
 }
 
-pub fn idle_time(_: Item<'_>, _: &mut Reply) -> Outcome {
-    Err(CommandError::new("ERR idle time is not tracked"))
+pub fn idle_time(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let mut entry = db.entry(call.key(0));
+    if entry.exists() {
+        reply.int(entry.idle_seconds().into())
+    } else {
+        reply.null()
+    }
+    Ok(())
 }
 
-pub fn frequency(_: Item<'_>, _: &mut Reply) -> Outcome {
-    Err(CommandError::new(
-        "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that when \
-         switching between policies at runtime LRU and LFU data will take some time to adjust.",
-    ))
+pub fn frequency(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let counts_uses = matches!(db.context.policy.rule, Rule::Lfu | Rule::Adaptive);
+    describe(db, call, reply, |item, reply| {
+        counts_uses.then(|| reply.int(item.usage().count().into())).ok_or(CommandError::new(
+            "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that when \
+             switching between policies at runtime LRU and LFU data will take some time to adjust.",
+        ))
+    })
+}
+
+/// `MEMORY BIGKEYS [COUNT count]`: the database, name, type and bytes of each, the largest first.
+pub fn big_keys(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let count = match call.len() {
+        2 => 10,
+        4 if call.is(2, "count") => {
+            words::int_in(&call[3], 1..=MAX_BIG_KEYS, "ERR COUNT must be between 1 and 1000")?
+        }
+        _ => return Err(CommandError::SYNTAX),
+    } as usize;
+    let (store, now) = (db.context.store, db.clock().shard_ms);
+    let describe = |mark: KeyMark| {
+        db.peek(mark.slot(), |slot| {
+            let item = slot.items.find_marked(mark, &store.hasher).filter(|item| !item.has_expired(now))?;
+            let database = store.spaces.database_of(mark.slot());
+            Some((Reverse(item.footprint()), database, item.key().to_vec(), item.value().kind().name()))
+        })
+    };
+    // More than asked for, since sizes are known only roughly until the keys are looked at.
+    let found: BTreeSet<_> =
+        store.big_keys.largest(count + MAX_BIG_KEYS as usize).into_iter().filter_map(describe).collect();
+    reply.array(found.len().min(count));
+    for (Reverse(bytes), database, key, kind) in found.into_iter().take(count) {
+        reply.array(4);
+        reply.int(database.into());
+        reply.bulk(key);
+        reply.bulk(kind);
+        reply.count(bytes);
+    }
+    Ok(())
 }
 
 /// `MEMORY USAGE key [SAMPLES count]`. Sizes are kept as values change, so nothing is sampled.

@@ -51,7 +51,7 @@ impl Db<'_> {
             let with_deadline = std::mem::take(&mut data.keys_with_deadline);
             let change = Keys { all: -(data.items.len() as i64), with_deadline: -i64::from(with_deadline) };
             context.journal.tally().add_keys(slot, change);
-            context.store.litter.add_slot(data.items.take_all());
+            context.store.litter.add_slot(slot, data.items.take_all());
             context.journal.record(slot, &mut data.stamp, &[], Effect::DropSlot);
             has_dropped_any = true;
         }

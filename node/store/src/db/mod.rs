@@ -4,16 +4,17 @@ mod blocking;
 mod call;
 mod databases;
 mod locks;
+mod room;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(crate) use blocking::Block;
 pub use blocking::{Waiter, Wake};
 pub(crate) use call::Call;
 use parking_lot::MutexGuard;
+pub use room::Room;
 use seawall_wire::answers::Mode;
 use seawall_wire::command::DataCommand;
 use seawall_wire::database::Database;
@@ -28,16 +29,20 @@ use crate::collections::{Collection, View};
 use crate::commands;
 use crate::entry::Entry;
 use crate::events::Class;
+use crate::eviction::Policy;
 use crate::interests::Listener;
-use crate::key::{Key, KeyRef};
+use crate::key::{Key, KeyMark, KeyRef};
 use crate::log::Journal;
 use crate::memory::Item;
 use crate::slot::SlotData;
 use crate::space::Space;
 use crate::store::Store;
+use crate::tally::Load;
 
 /// A transaction or script gets its replies whole, and so cannot wait for the client to read them.
 const MAX_ATOMIC_REPLY_BYTES: usize = 1 << 30;
+/// The evictor hears of new keys in batches of this many, or when their lane next evicts.
+const MAX_UNTOLD_KEYS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Authority {
@@ -65,8 +70,11 @@ pub(crate) struct Context<'s> {
     pub authority: Authority,
     pub client: u64,
     pub observed: Class,
-    /// How much the items have grown during this batch.
-    pub bytes: i64,
+    pub policy: Policy,
+    /// The clock in seconds, or `u32::MAX` if it has none.
+    pub seconds: u32,
+    /// What this batch has added and not yet published.
+    pub load: Load,
     /// The changed keys that have waiters.
     pub ready: VecDeque<(Slot, Box<[u8]>)>,
 }
@@ -96,7 +104,9 @@ impl<'s> Db<'s> {
             authority: Authority::Replica,
             client: 0,
             observed: store.observed(),
-            bytes: 0,
+            policy: store.policy(),
+            seconds: u32::MAX,
+            load: Load::default(),
             ready: VecDeque::new(),
         };
         Self {
@@ -114,6 +124,7 @@ impl<'s> Db<'s> {
     #[inline]
     pub fn act_as(&mut self, authority: Authority, clock: Clock) {
         (self.context.authority, self.context.clock) = (authority, clock);
+        self.context.seconds = (clock.shard_ms / 1000) as u32;
         self.context.journal.begin_batch(authority != Authority::Replica, clock.mono);
     }
 
@@ -291,6 +302,17 @@ impl<'s> Db<'s> {
         Ok(())
     }
 
+    /// Visits the key that has this mark, if there is one. It must hold no slot.
+    pub(crate) fn with_marked(&mut self, mark: KeyMark, visit: impl FnOnce(Entry<'_, 's>)) {
+        let (slot, hasher) = (mark.slot(), &self.context.store.hasher);
+        self.lock([slot]);
+        if let Some(item) = self.slot(slot).0.items.find_marked(mark, hasher) {
+            let bytes = SmallVec::<[u8; 64]>::from_slice(item.key());
+            visit(self.entry(Key { bytes: &bytes, hash: hasher.hash(&bytes), slot }));
+        }
+        self.unlock();
+    }
+
     fn with_entry(&mut self, key: &[u8], visit: impl FnOnce(Entry<'_, 's>)) {
         let key = self.key(key);
         self.reach(key.slot);
@@ -302,8 +324,12 @@ impl<'s> Db<'s> {
 impl Drop for Db<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.context.bytes != 0 {
-            self.context.store.bytes.fetch_add(self.context.bytes, Relaxed);
+        self.publish_load();
+        let (store, admitted) = (self.context.store, &mut self.context.journal.tools().admitted);
+        if admitted.len() >= MAX_UNTOLD_KEYS
+            && let Some(mut evictor) = store.evictor.try_lock()
+        {
+            evictor.admit(admitted, store);
         }
     }
 }

@@ -152,10 +152,13 @@ impl Applier {
                 let found = db
                     .entry(source)
                     .into_item()
-                    .map(|item| (item.value().detach(&mut bytes), item.deadline()));
-                found.into_iter().for_each(|(value, deadline)| db.entry(key).put(value, deadline));
+                    .map(|item| (item.value().detach(&mut bytes), item.deadline(), item.usage()));
+                found
+                    .into_iter()
+                    .for_each(|(value, deadline, usage)| db.entry(key).put_used(value, deadline, usage));
             }
             Kind::Deadline => db.entry(key).set_deadline(head.deadline),
+            Kind::Used => db.entry(key).set_count(head.usage.count()),
             Kind::Delete => _ = db.entry(key).delete(),
             Kind::DropSlot => {
                 db.unlock();
@@ -185,6 +188,7 @@ impl Applier {
         match effect.head.kind {
             Kind::Piece => return self.absorb(db, staged, effect, key).map(|()| true),
             Kind::Patch => staged.patches.push(effect.body.to_vec()),
+            Kind::Used => staged.usage = effect.head.usage,
             Kind::Deadline => staged.deadline = effect.head.deadline,
             _ => {
                 litter.discard(staged.object);

@@ -52,7 +52,7 @@ impl Copier {
     /// The next keys, as a run of the open frame. Call it from the thread that cuts.
     pub fn step(&mut self, store: &Store) -> Run {
         let mut out = Output::default();
-        let wanted = SEGMENT_ITEMS.min(2 * STEP_BYTES / store.typical_item_bytes().max(1));
+        let wanted = SEGMENT_ITEMS.min(2 * STEP_BYTES / store.totals().typical_item_bytes().max(1));
         while out.len() < STEP_BYTES {
             match (self.frozen.pop(), self.cursor) {
                 (Some(frozen), _) => self.send_piece(frozen, store, &mut out),

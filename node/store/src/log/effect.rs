@@ -37,6 +37,8 @@ pub enum Effect<'a> {
     Deadline(Option<Deadline>),
     Delete,
     DropSlot,
+    /// The key has become hot, which a successor will want to know.
+    Used(Usage),
 }
 
 /// The words of a command: some made up, and then some from a request.
@@ -69,9 +71,10 @@ pub enum Kind {
     Deadline,
     Delete,
     DropSlot,
+    Used,
 }
 
-const KINDS: [Kind; 8] = [
+const KINDS: [Kind; 9] = [
     Kind::Put,
     Kind::Open,
     Kind::Piece,
@@ -80,6 +83,7 @@ const KINDS: [Kind; 8] = [
     Kind::Deadline,
     Kind::Delete,
     Kind::DropSlot,
+    Kind::Used,
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -189,6 +193,7 @@ impl Effect<'_> {
             Self::Deadline(deadline) => {
                 Head { deadline, ..Head::new(first, Kind::Deadline) }.encode(key, 0, out)
             }
+            Self::Used(usage) => Head { usage, ..Head::new(first, Kind::Used) }.encode(key, 0, out),
             Self::Delete => Head::new(first, Kind::Delete).encode(key, 0, out),
             Self::DropSlot => Head::new(first, Kind::DropSlot).encode(key, 0, out),
         }

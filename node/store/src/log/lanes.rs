@@ -10,6 +10,7 @@ use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
 use super::effect::{Effect, Origin};
+use crate::key::KeyMark;
 use crate::tally::LaneTally;
 
 /// One lane's effects in one frame, in stamp order. Large values are shared with the store.
@@ -32,6 +33,8 @@ struct Buffers {
 pub struct Tools {
     pub scratch: Vec<u8>,
     pub random: fastrand::Rng,
+    /// New keys that the evictor has not yet been told of.
+    pub admitted: Vec<KeyMark>,
 }
 
 #[repr(align(128))]
@@ -45,7 +48,7 @@ impl Lanes {
     pub(crate) fn new(count: usize, seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let lane = |_| {
-            let tools = Tools { scratch: Vec::new(), random: random.fork() };
+            let tools = Tools { scratch: Vec::new(), random: random.fork(), admitted: Vec::new() };
             let buffers = Buffers { runs: Default::default(), stamp: 0, tools };
             Lane { buffers: buffers.into(), tally: LaneTally::default() }
         };

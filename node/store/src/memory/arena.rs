@@ -20,6 +20,8 @@ const MAX_PAGES: usize = (1 << 32) / UNITS_PER_PAGE;
 const CROWDED_PAGES: usize = MAX_PAGES / 4 * 3;
 const PAGES_PER_LEAF: usize = 1024;
 const NO_CELL: u16 = u16::MAX;
+/// How many pages one pass of compaction chooses among.
+const MAX_RANKED_PAGES: usize = 16 << 10;
 
 /// The size of the cell that holds `bytes`. Up to 2 KiB, rounding wastes at most 3 bytes or 6%.
 /// Larger cells share their page evenly.
@@ -60,12 +62,23 @@ pub struct Arena {
 #[repr(align(64))]
 struct Aligned<T>(T);
 
+#[derive(Default)]
 struct Ledger {
     /// By page number. Page 0 is never used, so that no cell is named 0.
     pages: Vec<PageUse>,
     unused_numbers: Vec<u32>,
-    /// By cell size in units: the pages that have a free cell.
-    with_room: Vec<Vec<u32>>,
+    /// By cell size in units.
+    sizes: Vec<Size>,
+}
+
+#[derive(Clone, Default)]
+struct Size {
+    /// The open pages that have a free cell.
+    with_room: Vec<u32>,
+    /// Its free cells, as whole pages' worth and a remainder.
+    spare_pages: u32,
+    spare_cells: u16,
+    cells_per_page: u16,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -78,6 +91,8 @@ struct PageUse {
     untouched: u16,
     /// Its index in `with_room`, if it is there.
     rank: u32,
+    /// It is being emptied, and hands out no cell.
+    is_closed: bool,
 }
 
 impl PageUse {
@@ -86,10 +101,41 @@ impl PageUse {
     }
 }
 
+/// The pages that were closed, as a list and as a bit for each page.
+pub struct Closed(Vec<u32>, Vec<u64>);
+
+impl Closed {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn holds(&self, cell: &Cell) -> bool {
+        let (page, _) = cell.page_and_unit();
+        self.1.get(page / 64).is_some_and(|bits| bits >> (page % 64) & 1 != 0)
+    }
+}
+
+impl Ledger {
+    fn list(&mut self, page: usize) {
+        let with_room = &mut self.sizes[usize::from(self.pages[page].cell_units)].with_room;
+        self.pages[page].rank = with_room.len() as u32;
+        with_room.push(page as u32);
+    }
+
+    fn unlist(&mut self, page: usize) {
+        let PageUse { cell_units, rank, .. } = self.pages[page];
+        let with_room = &mut self.sizes[usize::from(cell_units)].with_room;
+        with_room.swap_remove(rank as usize);
+        if let Some(&moved) = with_room.get(rank as usize) {
+            self.pages[moved as usize].rank = rank;
+        }
+    }
+}
+
 impl Arena {
     pub fn new(pool: Arc<Pool>) -> Self {
-        let ledger =
-            Ledger { pages: vec![PageUse::default()], unused_numbers: Vec::new(), with_room: Vec::new() };
+        let ledger = Ledger { pages: vec![PageUse::default()], ..Ledger::default() };
         let addresses = [const { OnceLock::new() }; _];
         Self {
             addresses,
@@ -115,7 +161,7 @@ impl Arena {
         assert!((1..=MAX_CELL_BYTES).contains(&bytes));
         let units = cell_size(bytes) / UNIT;
         let ledger = &mut *self.ledger.0.lock();
-        let page = match ledger.with_room.get(units).and_then(|pages| pages.last()) {
+        let page = match ledger.sizes.get(units).and_then(|size| size.with_room.last()) {
             Some(&page) => page as usize,
             None => self.add_page(ledger, units),
         };
@@ -125,7 +171,7 @@ impl Arena {
                     .expect("page 0 is never used"),
             )
         };
-        let used = &mut ledger.pages[page];
+        let (used, size) = (&mut ledger.pages[page], &mut ledger.sizes[units]);
         let cell;
         if used.freed == NO_CELL {
             cell = name(used.untouched);
@@ -137,8 +183,13 @@ impl Arena {
         }
         used.live += 1;
         if used.is_full() {
-            ledger.with_room[units].pop();
+            size.with_room.pop();
         }
+        if size.spare_cells == 0 {
+            size.spare_cells = size.cells_per_page;
+            self.count_spare(size, -1);
+        }
+        size.spare_cells -= 1;
         cell
     }
 
@@ -147,19 +198,65 @@ impl Arena {
     pub unsafe fn free(&self, cell: Cell) {
         let (page, unit) = cell.page_and_unit();
         let ledger = &mut *self.ledger.0.lock();
-        let used = &mut ledger.pages[page];
-        let with_room = &mut ledger.with_room[usize::from(used.cell_units)];
-        if used.is_full() {
-            used.rank = with_room.len() as u32;
-            with_room.push(page as u32);
+        if ledger.pages[page].is_full() {
+            ledger.list(page);
         }
+        let used = &mut ledger.pages[page];
+        let size = &mut ledger.sizes[usize::from(used.cell_units)];
         // SAFETY: the cell is this arena's, has at least 4 aligned bytes, and has been given up.
         unsafe { self.address(&cell).cast::<u16>().write(used.freed) };
         used.freed = unit as u16;
         used.live -= 1;
+        size.spare_cells += 1;
+        if size.spare_cells == size.cells_per_page {
+            size.spare_cells = 0;
+            self.count_spare(size, 1);
+        }
         // The last page of a size stays, or one key could take and return a page with each write.
-        if used.live == 0 && with_room.len() > 1 {
+        if used.live == 0 && (used.is_closed || size.with_room.len() > 1) {
             self.remove_page(ledger, page);
+        }
+    }
+
+    /// How many pages it could do without.
+    pub fn reclaimable_pages(&self) -> u32 {
+        self.ledger.0.lock().sizes.iter().map(|size| size.spare_pages).sum()
+    }
+
+    /// Closes as many of the sparsest pages as the others have room for the items of.
+    pub fn close_sparsest(&self) -> Closed {
+        let ledger = &mut *self.ledger.0.lock();
+        let (mut closed, mut budget) =
+            (Closed(Vec::new(), vec![0; ledger.pages.len().div_ceil(64)]), MAX_RANKED_PAGES);
+        for units in 0..ledger.sizes.len() {
+            let Size { with_room, spare_pages: spare @ 1.., .. } = &ledger.sizes[units] else { continue };
+            let mut ranked = with_room[..with_room.len().min(budget)].to_vec();
+            budget -= ranked.len();
+            let count = (*spare as usize * ranked.len()).div_ceil(with_room.len().max(1));
+            if count < ranked.len() {
+                ranked.select_nth_unstable_by_key(count, |&page| ledger.pages[page as usize].live);
+            }
+            for page in ranked.into_iter().take(count).map(|page| page as usize) {
+                if ledger.pages[page].live == 0 {
+                    self.remove_page(ledger, page);
+                    continue;
+                }
+                ledger.unlist(page);
+                ledger.pages[page].is_closed = true;
+                closed.0.push(page as u32);
+                closed.1[page / 64] |= 1 << (page % 64);
+            }
+        }
+        closed
+    }
+
+    /// Opens those of the pages that still hold an item.
+    pub fn reopen(&self, closed: Closed) {
+        let ledger = &mut *self.ledger.0.lock();
+        for page in closed.0 {
+            if std::mem::take(&mut ledger.pages[page as usize].is_closed) {
+                ledger.list(page as usize);
+            }
         }
     }
 
@@ -170,14 +267,21 @@ impl Arena {
         &leaf[page % PAGES_PER_LEAF]
     }
 
+    fn count_spare(&self, size: &mut Size, pages: i32) {
+        size.spare_pages = size.spare_pages.wrapping_add_signed(pages);
+        self.pool.count_spare(pages.into());
+    }
+
     #[cold]
     fn add_page(&self, ledger: &mut Ledger, units: usize) -> usize {
         let page = ledger.unused_numbers.pop().map_or(ledger.pages.len(), |number| number as usize);
         assert!(page < MAX_PAGES, "an arena is out of names for its cells");
         ledger.pages.resize(ledger.pages.len().max(page + 1), PageUse::default());
         ledger.pages[page] = PageUse { cell_units: units as u16, freed: NO_CELL, ..PageUse::default() };
-        ledger.with_room.resize(ledger.with_room.len().max(units + 1), Vec::new());
-        ledger.with_room[units].push(page as u32);
+        ledger.sizes.resize(ledger.sizes.len().max(units + 1), Size::default());
+        ledger.sizes[units].cells_per_page = (UNITS_PER_PAGE / units) as u16;
+        ledger.list(page);
+        self.count_spare(&mut ledger.sizes[units], 1);
         self.page_address(page).store(self.pool.take().0.as_ptr(), Relaxed);
         self.note_crowding(ledger);
         page
@@ -185,12 +289,10 @@ impl Arena {
 
     #[cold]
     fn remove_page(&self, ledger: &mut Ledger, page: usize) {
-        let PageUse { cell_units, rank, .. } = ledger.pages[page];
-        let with_room = &mut ledger.with_room[usize::from(cell_units)];
-        with_room.swap_remove(rank as usize);
-        if let Some(&moved) = with_room.get(rank as usize) {
-            ledger.pages[moved as usize].rank = rank;
+        if !std::mem::take(&mut ledger.pages[page].is_closed) {
+            ledger.unlist(page);
         }
+        self.count_spare(&mut ledger.sizes[usize::from(ledger.pages[page].cell_units)], -1);
         ledger.unused_numbers.push(page as u32);
         let address = self.page_address(page).swap(std::ptr::null_mut(), Relaxed);
         self.pool.give_back(Page(NonNull::new(address).expect("a page in use has an address")));

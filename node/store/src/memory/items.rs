@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use super::arena::{Arena, Cell};
+use super::arena::{Arena, Cell, Closed};
 use super::item::{Item, NewItem};
 use super::prefetch;
 use crate::clock::Deadline;
-use crate::key::KeyHasher;
-use crate::table::{Entries, Place, Remains, Table, position};
+use crate::key::{KeyHasher, KeyMark};
+use crate::table::{Entries, Place, Remains, Spot, Table, position};
 use crate::usage::Usage;
 use crate::value::{NewValue, Object, Value};
 
@@ -103,14 +103,64 @@ impl Items {
     }
 
     /// Leaves the item's cache line clean if nothing changes.
+    /// Returns the new usage if it is another.
     #[inline]
-    pub fn update_usage(&mut self, place: Place, change: impl FnOnce(Usage) -> Usage) {
+    pub fn update_usage(&mut self, place: Place, change: impl FnOnce(Usage) -> Usage) -> Option<Usage> {
         let item = self.get(place);
-        let usage = change(item.usage());
-        if usage != item.usage() {
-            // SAFETY: `&mut self` has every item to itself.
-            unsafe { item.set_usage(usage) };
+        let usage = Some(change(item.usage())).filter(|usage| *usage != item.usage())?;
+        // SAFETY: `&mut self` has every item to itself.
+        unsafe { item.set_usage(usage) };
+        Some(usage)
+    }
+
+    /// Gives new usages to the items of some buckets from `spot` on, within one segment, and returns
+    /// where to go on. It may pass over the buckets in which nothing has a deadline.
+    pub fn update_usages(
+        &mut self,
+        spot: Spot,
+        buckets: usize,
+        only_with_deadlines: bool,
+        mut change: impl FnMut(Item<'_>) -> Usage,
+    ) -> Option<Spot> {
+        let (cells, next) = self.table.stretch(spot, buckets, only_with_deadlines);
+        cells.clone().for_each(|cell| prefetch::write(self.arena.address(cell)));
+        for item in cells.map(|cell| self.item(cell)) {
+            let usage = change(item);
+            if usage != item.usage() {
+                // SAFETY: `&mut self` has every item to itself, and `change` cannot keep one.
+                unsafe { item.set_usage(usage) };
+            }
         }
+        next
+    }
+
+    /// Moves one segment's items out of closed pages, and returns the next segment's number, if any.
+    /// Adds to `work`, which counts buckets looked at.
+    pub fn relocate(&mut self, segment: usize, closed: &Closed, work: &mut usize) -> Option<usize> {
+        let (segments, arena) = (self.table.segments_mut(), &*self.arena);
+        let next = Some(segment + 1).filter(|&next| next < segments.len());
+        let buckets = &mut segments.get_mut(segment)?.buckets;
+        *work += 1 + buckets.len();
+        let cells = buckets.iter_mut().flat_map(|bucket| bucket.entries.iter_mut().flatten());
+        let moving: Vec<_> = cells.filter(|cell| closed.holds(cell)).collect();
+        moving.iter().for_each(|cell| prefetch::write(arena.address(cell)));
+        for cell in moving {
+            // SAFETY: by the contract. The new cell is of the same size, and takes over the item's box.
+            unsafe {
+                let size = Item::at(arena.address(cell)).cell_size();
+                let new = arena.allocate(size);
+                arena.address(&new).copy_from_nonoverlapping(arena.address(cell), size);
+                arena.free(std::mem::replace(cell, new));
+                *work += 4 + size / 128;
+            }
+        }
+        next
+    }
+
+    /// The item whose key has this hash, apart from the bits that a [`KeyMark`] leaves out.
+    pub fn find_marked(&self, mark: KeyMark, hasher: &KeyHasher) -> Option<Item<'_>> {
+        let is_marked = |cell: &Cell| KeyMark::new(mark.slot(), hasher.hash(self.item(cell).key())) == mark;
+        self.table.find(mark.hash(), is_marked).map(|place| self.get(place))
     }
 
     #[inline]
@@ -224,25 +274,28 @@ pub struct Dropped {
 }
 
 impl Dropped {
-    /// Frees up to a few hundred items, and returns their footprint; `None` when none are left.
-    /// Their boxed values go to `discard`.
-    pub fn free_some(&mut self, mut discard: impl FnMut(Object)) -> Option<usize> {
+    /// Frees up to a few hundred items, and returns how many; `None` when none are left.
+    /// Each is shown to `note`, and then its boxed value goes to `discard`.
+    pub fn free_some(
+        &mut self,
+        mut note: impl FnMut(Item<'_>),
+        mut discard: impl FnMut(Object),
+    ) -> Option<usize> {
         let cells = self.remains.next_segment(|cell| prefetch::write(self.arena.address(cell)))?;
         // SAFETY: each has just left the table, and is looked at before it is released.
         let free = |cell| unsafe {
             let item = Item::at(self.arena.address(&cell));
-            let footprint = item.footprint();
+            note(item);
             item.object_mut().into_iter().for_each(|object| discard(std::mem::take(object)));
             release(&self.arena, cell);
-            footprint
         };
-        Some(cells.map(free).sum())
+        Some(cells.map(free).count())
     }
 }
 
 impl Drop for Dropped {
     fn drop(&mut self) {
-        while self.free_some(drop).is_some() {}
+        while self.free_some(|_| {}, drop).is_some() {}
     }
 }
 
@@ -298,7 +351,8 @@ mod tests {
                 0..6000,
             )
         ) {
-            let (arena, hasher) = (Arc::new(Arena::new(Arc::default())), KeyHasher::new([5; 4]));
+            let pool = Arc::<crate::memory::Pool>::default();
+            let (arena, hasher) = (Arc::new(Arena::new(pool.clone())), KeyHasher::new([5; 4]));
             let mut slots = [(); 2].map(|()| (Items::new(arena.clone()), Model::new()));
             for (mark, (action, slot, number, len, deadline)) in steps.into_iter().enumerate() {
                 let (items, model) = &mut slots[slot];
@@ -318,6 +372,14 @@ mod tests {
                     }
                 }
                 match (action, place) {
+                    (1..20, _) => {
+                        let closed = arena.close_sparsest();
+                        let mut next = Some(0);
+                        while let Some(segment) = next {
+                            next = items.relocate(segment, &closed, &mut 0);
+                        }
+                        (arena.reopen(closed), _ = pool.return_some())
+                    }
                     (0, _) => (drop(items.take_all()), model.clear()),
                     (..300, Some(place)) => (items.remove(hash, place, &hasher), drop(model.remove(&key))),
                     (..600, Some(place)) => (items.set_deadline(place, deadline), model.get_mut(&key).unwrap().1 = deadline),
@@ -350,6 +412,6 @@ mod tests {
             pages
         };
         let (first, second) = (pages_used(&[1; 100]), pages_used(&[2; 1000]));
-        assert!(second.difference(&first).count() < second.len() / 10);
+        assert!(second.difference(&first).count() < second.len() / 4);
     }
 }

@@ -12,7 +12,7 @@ mod items;
 mod pages;
 pub mod prefetch;
 
-pub use arena::Arena;
+pub use arena::{Arena, Closed};
 pub use item::{Item, MAX_PACK_BYTES, NewItem};
 pub use items::{Dropped, Items};
 pub use pages::Pool;

@@ -49,6 +49,10 @@ impl Place {
     }
 }
 
+/// A bucket, by its segment's number and its own. After a resize it is merely near the old one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spot(usize, usize);
+
 pub struct Table<T>(Shape<T>);
 
 enum Shape<T> {
@@ -178,6 +182,27 @@ impl<T> Table<T> {
         None
     }
 
+    /// The entries of up to `count` buckets of one segment from `spot` on, and where to go on. With
+    /// `only_due`, it passes over buckets in which nothing is ever due.
+    pub fn stretch(
+        &self,
+        Spot(segment, first): Spot,
+        count: usize,
+        only_due: bool,
+    ) -> (impl Iterator<Item = &T> + Clone, Option<Spot>) {
+        let rest =
+            self.segments().get(segment).and_then(|segment| segment.buckets.get(first..)).unwrap_or_default();
+        let is_wanted = move |bucket: &&bucket::Bucket<T>| !only_due || bucket.due != Deadline::MAX;
+        let end =
+            rest.iter().enumerate().filter(|(_, bucket)| is_wanted(bucket)).nth(count).map(|(end, _)| end);
+        let buckets = rest[..end.unwrap_or(rest.len())].iter().filter(is_wanted);
+        let next_segment = (segment + 1 < self.segments().len()).then_some(Spot(segment + 1, 0));
+        (
+            buckets.flat_map(|bucket| bucket.entries.iter().flatten()),
+            end.map(|end| Spot(segment, first + end)).or(next_segment),
+        )
+    }
+
     /// One step of [`Segment::scan`].
     pub fn scan<'a>(
         &'a self,
@@ -206,7 +231,7 @@ impl<T> Table<T> {
     }
 
     #[inline]
-    fn segments_mut(&mut self) -> &mut [Segment<T>] {
+    pub fn segments_mut(&mut self) -> &mut [Segment<T>] {
         match &mut self.0 {
             Shape::One(segment) => std::slice::from_mut(segment),
             Shape::Many(many) => &mut many.directory.parts,

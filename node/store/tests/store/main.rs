@@ -1,11 +1,12 @@
 //! The store through its public interface, with no socket and no real clock.
 
 mod blocking;
+mod memory;
 mod replication;
 mod streams;
 mod transcripts;
 
-use seawall_store::{Authority, Clock, Db, Store, Suspension, Sweep};
+use seawall_store::{Authority, Clock, Config, Db, Store, Suspension, Sweep};
 use seawall_wire::answers::Mode;
 use seawall_wire::command::{self, Command};
 use seawall_wire::resp::{OwnedArgs, Reply};
@@ -21,7 +22,12 @@ struct Bench {
 
 impl Bench {
     fn new(authority: Authority, seed: u64) -> Self {
-        let store = Store::new(2, [seed, 2, 3, 4], Mode::Standalone);
+        let store = Store::new(Config {
+            lanes: 2,
+            seed: [seed, 2, 3, 4],
+            mode: Mode::Standalone,
+            memory_limit: 1 << 32,
+        });
         store.lanes().start(1);
         Self { store, authority, now_ms: 1_000_000, sweep: Sweep::new(0, 1) }
     }

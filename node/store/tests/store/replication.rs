@@ -168,3 +168,13 @@ fn replicas_end_equal_to_their_primary() {
     }
     assert!(most_copy_steps > 2);
 }
+
+#[test]
+fn a_replica_learns_which_keys_are_hot() {
+    let (primary, mut replica) = (Bench::primary(), Replica::new(7));
+    for line in ["SET hot 1", "SET cold 1", "GET hot", "GET hot", "GET hot"] {
+        primary.run(line);
+    }
+    replica.apply(&[primary.store.lanes().cut().concat().concat()]);
+    assert_eq!(["hot", "cold"].map(|key| replica.bench.run(&format!("OBJECT FREQ {key}"))), ["3", "1"]);
+}

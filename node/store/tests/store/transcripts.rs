@@ -79,6 +79,6 @@ fn large_values_are_freed_in_steps_until_no_byte_is_counted() {
         }
     }
     assert_eq!([bench.run("DEL board"), bench.run("FLUSHALL")], ["1", "OK"]);
-    assert!(std::iter::repeat_with(|| bench.store.free_step()).take_while(|freed| *freed).count() > 10);
+    assert!(std::iter::repeat_with(|| bench.store.tidy_step()).take_while(|freed| *freed).count() > 10);
     assert_eq!((bench.store.totals().bytes, bench.store.has_litter()), (0, false));
 }

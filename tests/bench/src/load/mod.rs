@@ -5,12 +5,12 @@ mod template;
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::Ipv4Addr;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{bail, ensure};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
-pub use script::Script;
+pub use script::{Script, Zipf};
 use seawall_wire::resp::ReplyScanner;
 pub use template::Template;
 
@@ -46,20 +46,37 @@ impl Outcome {
 
 /// Writes every key of a data set.
 pub fn fill(port: u16, templates: &[Template], keys: u64) -> anyhow::Result<()> {
-    Script::fills(templates, keys)
-        .try_for_each(|script| send(port, script.batches())?.without_errors().map(drop))
+    Script::fills(templates, keys).try_for_each(|script| once(port, &script, CONNECTIONS))
+}
+
+pub fn once(port: u16, script: &Script, connections: usize) -> anyhow::Result<()> {
+    send(port, script.batches(), connections)?.without_errors().map(drop)
+}
+
+/// Gives the keys of a fill one deadline, and returns when that is.
+pub fn expire_together(port: u16, templates: &[Template], keys: u64) -> anyhow::Result<Instant> {
+    let lifetime = Duration::from_micros(3 * keys);
+    let (deadline, unix) = (Instant::now() + lifetime, SystemTime::UNIX_EPOCH.elapsed()? + lifetime);
+    let expire = |template: &Template| template.on_its_key("PEXPIREAT", unix.as_millis().to_string());
+    fill(port, &templates.iter().map(expire).collect::<Vec<_>>(), keys)?;
+    ensure!(Instant::now() < deadline, "the keys expired before all had their deadline");
+    Ok(deadline)
 }
 
 /// Sends the script round and round for `time`.
 pub fn repeat(port: u16, script: &Script, time: Duration) -> anyhow::Result<Outcome> {
     let end = Instant::now() + time;
-    send(port, script.batches().cycle().take_while(|_| Instant::now() < end))
+    send(port, script.batches().cycle().take_while(|_| Instant::now() < end), CONNECTIONS)
 }
 
-fn send<'a>(port: u16, batches: impl Iterator<Item = (&'a [u8], usize)>) -> anyhow::Result<Outcome> {
-    let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(CONNECTIONS));
+fn send<'a>(
+    port: u16,
+    batches: impl Iterator<Item = (&'a [u8], usize)>,
+    count: usize,
+) -> anyhow::Result<Outcome> {
+    let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(count));
     let mut connections = Vec::new();
-    for token in (0..CONNECTIONS).map(Token) {
+    for token in (0..count).map(Token) {
         let mut connection = Connection::open(port)?;
         poll.registry().register(&mut connection.stream, token, Interest::READABLE | Interest::WRITABLE)?;
         connections.push(connection);

@@ -49,13 +49,10 @@ impl Script {
         let weights = run.weights.iter().copied().chain(std::iter::repeat(1));
         let mix: Vec<_> =
             run.mix.iter().zip(weights).flat_map(|(one, weight)| repeat_n(one, weight)).collect();
-        let popularity = run.zipf.map(|exponent| zipf_sums(keys, exponent));
+        let popularity = run.zipf.map(|exponent| Zipf::new(keys, exponent));
         let key = |random: &mut SmallRng| match &popularity {
             None => random.random_range(0..keys),
-            Some(sums) => {
-                let point = random.random_range(0.0..sums[sums.len() - 1]);
-                sums.partition_point(|&sum| sum <= point) as u64 * SCATTER % keys
-            }
+            Some(zipf) => zipf.draw(random),
         };
         let mut random = SmallRng::seed_from_u64(seed);
         Self::new(MAX_REQUESTS.min(10 * keys), *depth, |_, out| {
@@ -73,13 +70,24 @@ impl Script {
     }
 }
 
-/// The running sums of the ranks' weights.
-fn zipf_sums(keys: u64, exponent: f64) -> Vec<f64> {
-    let sums = (1..=keys).scan(0.0, |sum, rank| {
-        *sum += (rank as f64).powf(-exponent);
-        Some(*sum)
-    });
-    sums.collect()
+pub struct Zipf {
+    /// The running sums of the ranks' weights.
+    sums: Vec<f64>,
+}
+
+impl Zipf {
+    pub fn new(keys: u64, exponent: f64) -> Self {
+        let sums = (1..=keys).scan(0.0, |sum, rank| {
+            *sum += (rank as f64).powf(-exponent);
+            Some(*sum)
+        });
+        Self { sums: sums.collect() }
+    }
+
+    pub fn draw(&self, random: &mut SmallRng) -> u64 {
+        let point = random.random_range(0.0..self.sums[self.sums.len() - 1]);
+        self.sums.partition_point(|&sum| sum <= point) as u64 * SCATTER % self.sums.len() as u64
+    }
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ pub struct Template {
     words: Vec<Vec<Piece>>,
 }
 
+#[derive(Clone)]
 enum Piece {
     Text(String),
     Key,
@@ -25,11 +26,13 @@ impl TryFrom<String> for Template {
     fn try_from(text: String) -> Result<Self, String> {
         let piece = |(index, text): (usize, &str)| match text {
             _ if index % 2 == 0 => Ok(Piece::Text(text.into())),
+            "tag" => Ok(Piece::Text("{t}".into())),
             "key" => Ok(Piece::Key),
             "number" => Ok(Piece::Number),
-            _ => {
-                text.parse().map(Piece::Value).map_err(|_| format!("{{{text}}} is not key, number or a size"))
-            }
+            _ => text
+                .parse()
+                .map(Piece::Value)
+                .map_err(|_| format!("{{{text}}} is not key, tag, number or a size")),
         };
         let words =
             text.split_whitespace().map(|word| word.split(['{', '}']).enumerate().map(piece).collect());
@@ -38,6 +41,17 @@ impl TryFrom<String> for Template {
 }
 
 impl Template {
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        text.to_owned().try_into().map_err(anyhow::Error::msg)
+    }
+
+    /// Another command on the same key, with one more word.
+    pub fn on_its_key(&self, command: &str, word: String) -> Self {
+        Self {
+            words: vec![vec![Piece::Text(command.into())], self.words[1].clone(), vec![Piece::Text(word)]],
+        }
+    }
+
     /// Appends one request.
     pub fn render(
         &self,

@@ -59,13 +59,14 @@ pub fn seawall(options: &Options, role: &str, cores: Cores) -> anyhow::Result<Pr
 pub fn call(port: u16, commands: &str) -> anyhow::Result<String> {
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    let (mut reply, mut buffer) = (Vec::new(), [0; 4096]);
+    let (mut reply, mut buffer) = (Vec::new(), [0; 64 << 10]);
     for command in commands.lines() {
         let words: Vec<_> = command.split(' ').map(|word| word.trim_matches('"')).collect();
         let bulks: String = words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
         stream.write_all(format!("*{}\r\n{bulks}", words.len()).as_bytes())?;
         reply.clear();
-        while ReplyScanner::default().scan(&reply)?.is_none() {
+        let mut scanner = ReplyScanner::default();
+        while scanner.scan(&reply)?.is_none() {
             let len = stream.read(&mut buffer)?;
             ensure!(len > 0, "the server on port {port} closed the connection");
             reply.extend(&buffer[..len]);

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
-use seawall_store::{Authority, Clock, KeyRef, Store};
+use seawall_store::{Authority, Clock, Config, KeyRef, Store};
 use seawall_wire::answers::Mode;
 use seawall_wire::command::{self, Command, Flags, Spec};
 use seawall_wire::resp::{Protocol, Reply, Requests};
@@ -24,7 +24,15 @@ pub fn run(options: &Options, datasets: &[Dataset]) -> anyhow::Result<()> {
     Cores::Both.pin(std::process::id())?;
     let mut report = Report::new("thousand operations per second", Better::Higher);
     for dataset in datasets.iter().filter(|dataset| !dataset.rows(options).is_empty()) {
-        let (store, origin) = (&Store::new(2, [1, 2, 3, 4], Mode::Standalone), Instant::now());
+        let (store, origin) = (
+            &Store::new(Config {
+                lanes: 2,
+                seed: [1, 2, 3, 4],
+                mode: Mode::Standalone,
+                memory_limit: 1 << 32,
+            }),
+            Instant::now(),
+        );
         store.lanes().start(1);
         for script in Script::fills(&dataset.fill, dataset.keys) {
             Worker::new(store, 0, origin).run(script.batches())?;
@@ -71,7 +79,7 @@ struct Worker<'a> {
 impl<'a> Worker<'a> {
     fn new(store: &'a Store, lane: usize, origin: Instant) -> Self {
         let (requests, prepared, keys) = Default::default();
-        let (item_bytes, reply) = (store.typical_item_bytes(), Reply::new(Protocol::Resp2));
+        let (item_bytes, reply) = (store.totals().typical_item_bytes(), Reply::new(Protocol::Resp2));
         Self { store, lane, origin, item_bytes, requests, prepared, keys, reply }
     }
 

@@ -245,7 +245,8 @@ impl Cluster {
             zone: None,
             join: self.sentinels_of(machine),
             threads,
-            maxmemory: 0,
+            maxmemory: 1 << 30,
+            maxmemory_policy: Default::default(),
             dir: (!machine.0.is_multiple_of(4)).then(|| "data".into()),
         };
         let recorder = (!host.is_stranger).then(|| self.watch.lease_recorder(machine));

@@ -45,6 +45,10 @@ impl Platform for Simulated {
         tokio::time::sleep(self.0.true_span(span))
     }
 
+    fn resident_bytes(&self) -> Option<u64> {
+        None
+    }
+
     fn random(&self) -> u64 {
         self.0.random()
     }

@@ -28,6 +28,7 @@ commands! {
     ObjectIdleTime "object|idletime"  3  [one(2, "RO")]  [READONLY]  "keyspace";
     ObjectFreq     "object|freq"      3  [one(2, "RO")]  [READONLY]  "keyspace";
     MemoryUsage    "memory|usage"    -3  [one(2, "RO")]  [READONLY]  "";
+    MemoryBigKeys  "memory|bigkeys"  -2  []  [READONLY DANGEROUS ROAMING]  "" Shards(Join);
 
     Scan        "scan"        -2  []  [READONLY ROAMING]                   "keyspace" Cursor;
     Keys        "keys"         2  []  [READONLY DANGEROUS ROAMING]         "keyspace" Shards(Join);

@@ -1,7 +1,9 @@
 //! The keyspace that all threads share.
 
+mod housekeeping;
+
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicU16, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -11,8 +13,12 @@ use seawall_wire::database::Database;
 use seawall_wire::resp::Args;
 use seawall_wire::slot::{Slot, key_slot};
 
+use crate::big_keys::BigKeys;
+use crate::budget::Budget;
+use crate::compaction::Compaction;
 use crate::db::Db;
 use crate::events::{Class, Observer};
+use crate::eviction::Evictor;
 use crate::expiry::Dues;
 use crate::key::{KeyHasher, KeyRef};
 use crate::litter::Litter;
@@ -20,17 +26,37 @@ use crate::log::Lanes;
 use crate::memory::{Arena, Items, Pool, prefetch};
 use crate::slot::{SlotData, SlotLock};
 use crate::space::{STORE_SLOTS, Space, Spaces};
-use crate::tally::{Keys, Tally};
+use crate::tally::{Keys, SharedLoad, Tally};
 use crate::value::Value;
 
 /// Each arena keeps a partly used page for each item size, and has one lock.
-const MIN_ARENAS: usize = 16;
-const ARENAS_PER_LANE: usize = 4;
+const MIN_ARENAS: usize = 4;
+const ARENAS_PER_LANE: usize = 2;
+/// A third of what an arena can address.
+const BYTES_PER_ARENA: u64 = 4 << 30;
+const ARENAS_WITHOUT_LIMIT: usize = 64;
 const MAX_PREFETCHED_LINES: usize = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// The number of workers.
+    pub lanes: usize,
+    /// It must be random and secret.
+    pub seed: [u64; 4],
+    pub mode: Mode,
+    /// In bytes; 0 is no limit.
+    pub memory_limit: u64,
+}
 
 pub struct Store {
     slots: Box<[SlotLock]>,
-    arenas: Vec<Arc<Arena>>,
+    pub(crate) pool: Arc<Pool>,
+    /// Slot `n` uses the one at `n` modulo their number.
+    pub(crate) arenas: Vec<Arc<Arena>>,
+    pub(crate) budget: Budget,
+    pub(crate) evictor: Box<Mutex<Evictor>>,
+    pub(crate) compaction: Box<Mutex<Compaction>>,
+    pub(crate) big_keys: Box<BigKeys>,
     pub(crate) mode: Mode,
     pub(crate) hasher: KeyHasher,
     pub(crate) spaces: Spaces,
@@ -41,22 +67,29 @@ pub struct Store {
     observed: AtomicU16,
     /// Each copy stream that is under way holds a clone.
     pub(crate) copiers: Arc<()>,
-    /// Boxed, as are the tickets, to keep what all cores write away from what they only read.
-    pub(crate) bytes: Box<AtomicI64>,
+    pub(crate) load: SharedLoad,
     pub(crate) tickets: Box<AtomicU64>,
 }
 
 impl Store {
-    /// `lanes` is the number of workers. `seed` must be random and secret.
-    pub fn new(lanes: usize, seed: [u64; 4], mode: Mode) -> Self {
+    pub fn new(Config { lanes, seed, mode, memory_limit }: Config) -> Self {
+        let for_memory = match memory_limit {
+            0 => ARENAS_WITHOUT_LIMIT,
+            limit => (limit / BYTES_PER_ARENA).min(1024) as usize,
+        };
         let (pool, hasher) = (Arc::new(Pool::default()), KeyHasher::new(seed));
-        let arenas: Vec<_> = (0..MIN_ARENAS.max(lanes * ARENAS_PER_LANE))
+        let arenas: Vec<_> = (0..MIN_ARENAS.max(lanes * ARENAS_PER_LANE).max(for_memory))
             .map(|_| Arc::new(Arena::new(pool.clone())))
             .collect();
         let slot = |arena: &Arc<Arena>| SlotLock(Mutex::new(SlotData::new(Items::new(arena.clone()))));
         Self {
             slots: arenas.iter().cycle().take(STORE_SLOTS).map(slot).collect(),
+            pool,
             arenas,
+            budget: Budget::new(memory_limit),
+            evictor: Box::default(),
+            compaction: Box::default(),
+            big_keys: Box::default(),
             mode,
             lanes: Lanes::new(lanes, hasher.derive(0).hash(&[])),
             hasher,
@@ -66,7 +99,7 @@ impl Store {
             observer: OnceLock::new(),
             observed: AtomicU16::new(0),
             copiers: Arc::default(),
-            bytes: Box::default(),
+            load: SharedLoad::default(),
             tickets: Box::default(),
         }
     }
@@ -144,7 +177,7 @@ impl Store {
     }
 
     pub fn totals(&self) -> Tally {
-        let mut sum = Tally { bytes: self.bytes.load(Relaxed), ..Tally::default() };
+        let mut sum = Tally { bytes: self.load.bytes(), guarded: self.load.guarded(), ..Tally::default() };
         self.lanes.tallies().for_each(|tally| tally.add_to(&mut sum));
         sum
     }
@@ -153,30 +186,6 @@ impl Store {
         let (space, mut sum) = (self.spaces.get(database).number(), Keys::default());
         self.lanes.tallies().for_each(|tally| tally.add_keys_to(space, &mut sum));
         sum
-    }
-
-    /// Whether the data takes more than `limit` bytes, or more than can be addressed. 0 is no limit.
-    pub fn is_full(&self, limit: u64) -> bool {
-        let bytes = self.bytes.load(Relaxed).max(0) as u64;
-        (limit > 0 && bytes > limit)
-            || (bytes > 1 << 30 && self.arenas.iter().any(|arena| arena.is_crowded()))
-    }
-
-    /// Whether [`Store::free_step`] has work.
-    #[inline]
-    pub fn has_litter(&self) -> bool {
-        self.litter.has_any()
-    }
-
-    /// Frees a bounded part of what has been dropped. Returns false if nothing was left.
-    pub fn free_step(&self) -> bool {
-        self.litter.free_step().map(|freed| self.bytes.fetch_sub(freed as i64, Relaxed)).is_some()
-    }
-
-    /// What an item takes on average, from totals that may be a little old.
-    pub fn typical_item_bytes(&self) -> usize {
-        let Tally { bytes, keys, .. } = self.totals();
-        (bytes.max(0) / keys.max(1)) as usize
     }
 
     #[inline]
