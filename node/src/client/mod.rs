@@ -113,6 +113,7 @@ impl<P: Platform> Client<P> {
                 // Boxed, so that the many connections that never wait stay small.
                 Box::pin(self.wait(stream, pause)).await?;
             } else {
+                let_others_execute().await;
                 poll_fn(|cx| self.poll_transfer(cx, stream, pause)).await?;
             }
         }
@@ -211,4 +212,17 @@ impl<P: Platform> Client<P> {
         };
         pin!(stream.read_buf(buffer)).poll(cx).map_ok(|read| self.has_input_ended = read == 0)
     }
+}
+
+/// Goes to the back of the queue of tasks that are ready. The replies of one round then leave
+/// together, and a client with many connections is woken once for all of them.
+fn let_others_execute() -> impl Future<Output = ()> {
+    let mut has_waited = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
 }

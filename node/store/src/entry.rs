@@ -41,13 +41,10 @@ struct Weight {
 
 impl<'a, 's> Entry<'a, 's> {
     /// An expired key is absent.
-    #[inline]
+    #[inline(always)]
     pub fn find(slot: &'a mut SlotData, context: &'a mut Context<'s>, key: Key<'a>) -> Self {
-        let mut entry = Self { place: slot.items.find(key.hash, key.bytes), slot, context, key };
-        if entry.item().is_some_and(|item| item.due() < entry.now() && item.has_expired(entry.now())) {
-            entry.expire();
-        }
-        entry
+        let place = look_up(slot, context, &key);
+        Self { place, slot, context, key }
     }
 
     #[inline]
@@ -87,18 +84,13 @@ impl<'a, 's> Entry<'a, 's> {
     }
 
     /// Counts the lookup as a hit or a miss.
-    #[inline]
+    #[inline(always)]
     pub fn count_read(&mut self) -> &mut Self {
         let tally = self.context.journal.tally();
         if self.exists() {
             tally.hits.add(1);
             if let Some(usage) = self.touch().filter(|usage| self.context.policy.is_news(*usage)) {
-                self.context.journal.record(
-                    self.key.slot,
-                    &mut self.slot.stamp,
-                    self.key.bytes,
-                    Effect::Used(usage),
-                );
+                self.record_quietly(Effect::Used(usage));
             }
         } else {
             tally.misses.add(1);
@@ -107,7 +99,7 @@ impl<'a, 's> Entry<'a, 's> {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn into_read(mut self) -> Option<Item<'a>> {
         self.count_read();
         self.into_item()
@@ -344,7 +336,6 @@ impl<'a, 's> Entry<'a, 's> {
                 self.announce(Class::GENERIC, "del");
             }
         }
-        self.place = None;
     }
 
     /// It is not the doing of the client that happens to be served.
@@ -367,9 +358,20 @@ impl<'a, 's> Entry<'a, 's> {
 
     #[inline]
     fn write(&mut self, value: NewValue<'_>, deadline: Option<Deadline>, usage: Usage) -> Place {
-        let (before, key) = (self.weight(), self.key);
         self.slot.used_at = self.context.seconds;
-        let new = NewItem::new(key.bytes, value, deadline, usage);
+        let mut new = NewItem::new(self.key.bytes, value, deadline, usage);
+        if let Some(place) = self.place {
+            let Err(unlike) = self.slot.items.replace_alike(place, new) else {
+                deadline.inspect(|&due| self.note_due(place, due));
+                return place;
+            };
+            new = unlike;
+        }
+        self.write_anew(new)
+    }
+
+    fn write_anew(&mut self, new: NewItem<'_>) -> Place {
+        let (before, key) = (self.weight(), self.key);
         let place = if let Some(place) = self.place {
             self.discard_value(place);
             self.slot.items.replace(place, new);
@@ -398,8 +400,12 @@ impl<'a, 's> Entry<'a, 's> {
 
     #[inline]
     fn record(&mut self, effect: Effect<'_>) {
-        self.context.journal.record(self.key.slot, &mut self.slot.stamp, self.key.bytes, effect);
+        self.record_quietly(effect);
         self.signal();
+    }
+
+    fn record_quietly(&mut self, effect: Effect<'_>) {
+        self.context.journal.record(self.key.slot, &mut self.slot.stamp, self.key.bytes, effect);
     }
 
     #[inline]
@@ -453,9 +459,24 @@ impl<'a, 's> Entry<'a, 's> {
         }
         if let Some((place, due)) = self.place.zip(self.item().map(Item::due))
             && due != Deadline::MAX
-            && self.slot.items.note_due(place, due)
         {
+            self.note_due(place, due);
+        }
+    }
+
+    #[inline]
+    fn note_due(&mut self, place: Place, due: Deadline) {
+        if self.slot.items.note_due(place, due) {
             self.context.store.dues.note(self.key.slot, due);
         }
     }
+}
+
+fn look_up(slot: &mut SlotData, context: &mut Context<'_>, key: &Key<'_>) -> Option<Place> {
+    let ((place, due), now) = (slot.items.find_with_due(key.hash, key.bytes)?, context.clock.shard_ms);
+    if due < now && slot.items.get(place).has_expired(now) {
+        Entry { slot, context, key: *key, place: Some(place) }.expire();
+        return None;
+    }
+    Some(place)
 }

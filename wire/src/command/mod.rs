@@ -100,10 +100,14 @@ impl Spec {
     }
 
     /// Calls `found` with the index of each word that is a key. The arity has been checked.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_key(&self, args: Args<'_>, mut found: impl FnMut(usize)) {
         for spec in self.keys {
-            spec.find.positions(args).for_each(&mut found);
+            match spec.find {
+                // Most commands have one key, and a stepped range costs a division.
+                Find::Range { first, last, .. } if i16::from(first) == i16::from(last) => found(first.into()),
+                find => find.positions(args).for_each(&mut found),
+            }
         }
     }
 
@@ -138,45 +142,59 @@ impl Spec {
 
 const INDEX_SLOTS: usize = 2048;
 const MAX_NAME_BYTES: usize = 64;
+const DIGEST_BYTES: usize = 7;
 
 struct Table {
     specs: Vec<Spec>,
-    /// Open addressing by [`hash`]: a row, and whether it has subcommands.
-    index: [Option<(u16, bool)>; INDEX_SLOTS],
+    /// Open addressing by [`digest`].
+    index: Box<[Option<Indexed>; INDEX_SLOTS]>,
+}
+
+#[derive(Clone, Copy)]
+struct Indexed {
+    digest: u64,
+    id: u16,
+    has_subcommands: bool,
+    is_subcommand: bool,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let specs: Vec<Spec> = table::rows().enumerate().map(|(id, spec)| Spec { id, ..*spec }).collect();
-    let mut index = [None; INDEX_SLOTS];
+    let mut index = Box::new([None; INDEX_SLOTS]);
     for spec in &specs {
         let prefix = format!("{}|", spec.name);
-        let is_container = specs.iter().any(|other| other.name.starts_with(&prefix));
-        let free = probes(spec.name.as_bytes()).find(|&slot| index[slot].is_none());
-        index[free.expect("the index has room")] = Some((spec.id as u16, is_container));
+        let has_subcommands = specs.iter().any(|other| other.name.starts_with(&prefix));
+        let (digest, is_subcommand) = (digest(spec.name.as_bytes()), spec.is_subcommand());
+        let free = probes(digest).find(|&slot| index[slot].is_none());
+        index[free.expect("the index has room")] = Some(Indexed { digest, id: spec.id as u16, has_subcommands, is_subcommand });
     }
     Table { specs, index }
 });
 
+/// A name's length and its last seven bytes in lower case. For a short name that is all of it.
 #[inline]
-fn hash(name: &[u8]) -> usize {
-    name.iter()
-        .take(MAX_NAME_BYTES)
-        .fold(0, |hash: usize, byte| hash.wrapping_mul(33) ^ usize::from(byte | 0x20))
+fn digest(name: &[u8]) -> u64 {
+    let last = name[name.len().saturating_sub(DIGEST_BYTES)..].iter();
+    last.fold(0, |digest, byte| digest << 8 | u64::from(byte.to_ascii_lowercase())) << 8 | name.len().min(0xff) as u64
 }
 
 #[inline]
-fn probes(name: &[u8]) -> impl Iterator<Item = usize> {
-    let first = hash(name) % INDEX_SLOTS;
+fn probes(digest: u64) -> impl Iterator<Item = usize> {
+    let first = (digest.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - INDEX_SLOTS.ilog2())) as usize;
     (first..first + INDEX_SLOTS).map(|slot| slot % INDEX_SLOTS)
 }
 
-#[inline]
-fn find(name: &[u8]) -> Option<(&'static Spec, bool)> {
-    let table = &*TABLE;
-    probes(name)
-        .map_while(|slot| table.index[slot])
-        .map(|(id, is_container)| (&table.specs[usize::from(id)], is_container))
-        .find(|(spec, _)| name.eq_ignore_ascii_case(spec.name.as_bytes()))
+#[inline(always)]
+fn find(name: &[u8]) -> Option<(&'static Spec, Indexed)> {
+    let (table, digest) = (&*TABLE, digest(name));
+    for slot in probes(digest) {
+        let indexed = table.index[slot]?;
+        let spec = &table.specs[usize::from(indexed.id)];
+        if indexed.digest == digest && (name.len() <= DIGEST_BYTES || name.eq_ignore_ascii_case(spec.name.as_bytes())) {
+            return Some((spec, indexed));
+        }
+    }
+    None
 }
 
 pub fn all() -> &'static [Spec] {
@@ -189,11 +207,11 @@ pub fn by_name(name: &[u8]) -> Option<&'static Spec> {
 }
 
 /// The row that a request asks for, with its arity checked.
-#[inline]
+#[inline(always)]
 pub fn resolve(args: Args<'_>) -> Result<&'static Spec, CommandError> {
     let spec = match find(&args[0]) {
-        Some((container, true)) if args.len() > 1 => subcommand(container, &args[1])?,
-        Some((spec, _)) if !args[0].contains(&b'|') => spec,
+        Some((container, Indexed { has_subcommands: true, .. })) if args.len() > 1 => subcommand(container, &args[1])?,
+        Some((spec, Indexed { is_subcommand: false, .. })) => spec,
         _ => return Err(CommandError::unknown_command(args)),
     };
     if spec.accepts(args.len()) { Ok(spec) } else { Err(CommandError::arity(spec.name)) }

@@ -87,7 +87,7 @@ impl Dict {
         let page = self.page(position(hash));
         if !has_bucket {
             page.index.prefetch_bucket(hash);
-        } else if let Some(entry) = page.index.peek(hash) {
+        } else if let Ok(entry) = page.index.peek(hash, 0) {
             let record = page.records.as_ptr().wrapping_add(entry.get() as usize);
             [0, key.len() + 8].into_iter().for_each(|offset| prefetch::read(record.wrapping_add(offset)));
         }

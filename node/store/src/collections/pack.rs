@@ -113,10 +113,20 @@ pub fn resize_span(bytes: &mut Vec<u8>, span: Range<usize>, len: usize) -> &mut 
     &mut bytes[span.start..end]
 }
 
-/// Compares without a call for the short strings that differ at once, as most in a pack do.
-#[inline]
+/// Compares strings of up to 32 bytes without a call, by two loads from each that may overlap.
+#[inline(always)]
 pub fn same(one: &[u8], other: &[u8]) -> bool {
-    one.len() == other.len() && one.last() == other.last() && one == other
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.last_chunk(), bytes.first_chunk())
+    }
+    one.len() == other.len()
+        && match one.len() {
+            ..4 => one.iter().zip(other).all(|(a, b)| a == b),
+            4..8 => ends::<4>(one) == ends(other),
+            8..16 => ends::<8>(one) == ends(other),
+            16..=32 => ends::<16>(one) == ends(other),
+            _ => one == other,
+        }
 }
 
 /// Grows a buffer by an eighth, where `Vec` would double it.

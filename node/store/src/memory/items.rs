@@ -10,6 +10,7 @@ use super::arena::{Arena, Cell, Closed};
 use super::item::{Item, NewItem};
 use super::prefetch;
 use crate::clock::Deadline;
+use crate::collections::pack::same;
 use crate::key::{KeyHasher, KeyMark};
 use crate::table::{Entries, Place, Remains, Spot, Table, position};
 use crate::usage::Usage;
@@ -63,20 +64,23 @@ impl Items {
         self.table.segment_at(position(hash)).1.prefetch_bucket(hash);
     }
 
-    /// Starts loading the first `lines` cache lines of the item that probably has this hash.
-    #[inline]
-    pub fn prefetch_item(&self, hash: u64, lines: usize, load: impl Fn(*const u8)) {
-        if let Some(cell) = self.table.segment_at(position(hash)).1.peek(hash) {
+    /// Starts loading the first `lines` cache lines of the item that probably has this hash, looking
+    /// `distance` buckets past its home. Returns whether to look one further.
+    #[inline(always)]
+    pub fn prefetch_item(&self, hash: u64, distance: usize, lines: usize, load: impl Fn(*const u8)) -> bool {
+        let found = self.table.segment_at(position(hash)).1.peek(hash, distance);
+        if let Ok(cell) = found {
             let start = self.arena.address(cell);
             // An item seldom starts a line, so even a small one may reach into the next.
             (0..lines).for_each(|line| load(start.wrapping_add(line * 64 - line.min(1) * 16)));
         }
+        found.is_err_and(|has_overflowed| has_overflowed)
     }
 
     /// The item that probably has this hash.
     #[inline]
     pub fn guess(&self, hash: u64) -> Option<Item<'_>> {
-        self.table.segment_at(position(hash)).1.peek(hash).map(|cell| self.item(cell))
+        self.table.segment_at(position(hash)).1.peek(hash, 0).ok().map(|cell| self.item(cell))
     }
 
     #[inline]
@@ -84,7 +88,13 @@ impl Items {
         self.table.find(hash, |cell| self.item(cell).key() == key)
     }
 
-    #[inline]
+    /// Like [`Items::find`], with when the item is next due.
+    #[inline(always)]
+    pub fn find_with_due(&self, hash: u64, key: &[u8]) -> Option<(Place, Deadline)> {
+        self.table.find_map(hash, |cell| Some(self.item(cell)).filter(|item| same(item.key(), key)).map(Item::due))
+    }
+
+    #[inline(always)]
     pub fn get(&self, place: Place) -> Item<'_> {
         self.item(self.table.get(place))
     }
@@ -192,6 +202,19 @@ impl Items {
     pub fn insert(&mut self, hash: u64, item: NewItem<'_>, hasher: &KeyHasher) -> Place {
         let cell = store(&self.arena, item);
         self.table.insert(hash, cell, &Cells(&self.arena, hasher))
+    }
+
+    /// Like [`Items::replace`], but only if that changes nothing that the item counts for.
+    #[inline(always)]
+    pub fn replace_alike<'a>(&mut self, place: Place, item: NewItem<'a>) -> Result<(), NewItem<'a>> {
+        let address = self.arena.address(self.table.get(place));
+        // SAFETY: by the contract, and `item` cannot borrow from `self`. Alike items have cells of
+        // one size, and no box.
+        unsafe {
+if !item.is_like(Item::at(address)) { return Err(item); }
+item.write(address);
+}
+Ok(())
     }
 
     /// Overwrites the item at `place` with one of the same key.

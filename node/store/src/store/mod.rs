@@ -12,6 +12,7 @@ use seawall_wire::command::Spec;
 use seawall_wire::database::Database;
 use seawall_wire::resp::Args;
 use seawall_wire::slot::{Slot, key_slot};
+use smallvec::SmallVec;
 
 use crate::big_keys::BigKeys;
 use crate::budget::Budget;
@@ -144,13 +145,28 @@ impl Store {
             return;
         }
         // Waiting for a busy slot would cost more than its miss.
-        let slots = || keys.iter().filter_map(|key| Some((self.try_lock(key.likely_slot)?, key.hash)));
-        slots().for_each(|(slot, hash)| slot.items.prefetch_bucket(hash));
+        for key in keys {
+            self.try_lock(key.likely_slot).inspect(|slot| slot.items.prefetch_bucket(key.hash));
+        }
         let lines = (item_bytes / 64 + 2).min(MAX_PREFETCHED_LINES);
         if will_write {
-            slots().for_each(|(slot, hash)| slot.items.prefetch_item(hash, lines, prefetch::write));
+            self.prefetch_items(keys, lines, prefetch::write);
         } else {
-            slots().for_each(|(slot, hash)| slot.items.prefetch_item(hash, lines, prefetch::read));
+            self.prefetch_items(keys, lines, prefetch::read);
+        }
+    }
+
+    /// The few keys that may have overflowed their home bucket get a second sweep.
+    #[inline]
+    fn prefetch_items(&self, keys: &[KeyRef], lines: usize, load: impl Fn(*const u8) + Copy) {
+        let mut further = SmallVec::<[&KeyRef; 32]>::new();
+        for key in keys {
+            if self.try_lock(key.likely_slot).is_some_and(|slot| slot.items.prefetch_item(key.hash, 0, lines, load)) {
+                further.push(key);
+            }
+        }
+        for key in further {
+            self.try_lock(key.likely_slot).map(|slot| slot.items.prefetch_item(key.hash, 1, lines, load));
         }
     }
 

@@ -95,9 +95,14 @@ impl<T> Table<T> {
 
     #[inline]
     pub fn find(&self, hash: u64, is_match: impl Fn(&T) -> bool) -> Option<Place> {
+        self.find_map(hash, |entry| is_match(entry).then_some(())).map(|(place, ())| place)
+    }
+
+    #[inline(always)]
+    pub fn find_map<R>(&self, hash: u64, check: impl Fn(&T) -> Option<R>) -> Option<(Place, R)> {
         let (number, segment) = self.segment_at(position(hash));
-        let (bucket, way, ()) = segment.find(hash, |entry| is_match(entry).then_some(()))?;
-        Some(Place::new(number, bucket, way))
+        let (bucket, way, found) = segment.find(hash, check)?;
+        Some((Place::new(number, bucket, way), found))
     }
 
     #[inline]
@@ -245,7 +250,7 @@ impl<T> Table<T> {
         let len = segment.len as usize;
         if segment.len < SPLIT_AT || segment.depth == MAX_DEPTH {
             // While a segment is tiny its size hardly counts, and each rebuild saved does.
-            return segment.rebuild(if len < 72 { 2 * len + 1 } else { len + len / 7 }, entries);
+            return segment.rebuild(if len < 72 { 2 * len + 1 } else { len + len / 3 }, entries);
         }
         let mut many = match std::mem::take(self).0 {
             Shape::One(only) => {

@@ -1,7 +1,7 @@
 //! A run of buckets small enough to rebuild in one step.
 //!
 //! An entry's home bucket rises with its position, and an entry that does not fit there goes to
-//! the next. The bucket count need not be a power of two, so a segment grows by a quarter and stays
+//! the next. The bucket count need not be a power of two, so a segment grows by a third or so and stays
 //! dense.
 
 use super::bucket::{Bucket, WAYS};
@@ -69,15 +69,17 @@ impl<T> Segment<T> {
         prefetch::read(self.buckets.as_ptr().wrapping_add(self.home(position(hash))));
     }
 
-    /// The home bucket's likeliest entry. If it has none, starts loading the next bucket.
-    #[inline]
-    pub fn peek(&self, hash: u64) -> Option<&T> {
-        let bucket = self.buckets.get(self.home(position(hash)))?;
-        let likeliest = bucket.candidates(hash).next().and_then(|way| bucket.entries[way].as_ref());
-        if likeliest.is_none() && bucket.has_overflowed() {
-            prefetch::read(std::ptr::from_ref(bucket).wrapping_add(1));
-        }
-        likeliest
+    /// The likeliest entry in the bucket that lies `distance` past the hash's home. If there is none
+    /// and the next bucket may have one, starts loading that and returns `Err(true)`.
+    #[inline(always)]
+    pub fn peek(&self, hash: u64, distance: usize) -> Result<&T, bool> {
+        let bucket = self.buckets.get(self.home(position(hash)) + distance).ok_or(false)?;
+        bucket.candidates(hash).next().and_then(|way| bucket.entries[way].as_ref()).ok_or_else(|| {
+            if bucket.has_overflowed() {
+                prefetch::read(std::ptr::from_ref(bucket).wrapping_add(1));
+            }
+            bucket.has_overflowed()
+        })
     }
 
     /// The bucket and way of the entry with this hash that `check` accepts, and what `check` said.
