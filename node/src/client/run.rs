@@ -21,6 +21,7 @@ pub struct Run<'s, 'r> {
     pub view: &'r View,
     pub router: Router<'r>,
     pub now: Mono,
+    pub is_full: bool,
     /// It runs the commands of a transaction or script, which cannot wait.
     pub is_nested: bool,
     /// Where the first reply that depends on the data starts, and the flags of all such commands.
@@ -69,7 +70,7 @@ impl<P: Platform> Connection<P> {
         db.act_as(authority, shared.clock.read(now));
         db.act_for(self.session.id);
         db.select(self.session.database);
-        let mut run = Run { db, view: &view, router, now, is_nested: false, touched: None };
+        let mut run = Run { db, view: &view, router, now, is_full: false, is_nested: false, touched: None };
 
         let outcome = work(self, &mut run);
 
@@ -99,7 +100,10 @@ impl<P: Platform> Connection<P> {
         let accepts_replica =
             self.session.read_only | (flags & (Flags::PUBSUB | Flags::READONLY) == Flags::PUBSUB);
         match run.router.route(keys, flags.contains(Flags::WRITE), accepts_replica) {
-            Route::Run if flags.contains(Flags::DENYOOM) && !run.db.has_room() => self.make_room(run),
+            Route::Run if flags.contains(Flags::DENYOOM) && !run.db.has_room() => {
+                self.make_room(run)?;
+                if run.is_full { Err(Halt::Refused(OUT_OF_MEMORY)) } else { Ok(()) }
+            }
             Route::Run => {
                 self.held_since = None;
                 Ok(())
@@ -110,13 +114,17 @@ impl<P: Platform> Connection<P> {
         }
     }
 
-    #[cold]
-    fn make_room(&self, run: &mut Run<'_, '_>) -> Result<(), Halt> {
-        self.worker.measure_memory(run.now);
-        match run.db.make_room() {
-            Room::Enough => Ok(()),
-            Room::Coming => Err(Halt::Later),
-            Room::Exhausted => Err(Halt::Refused(OUT_OF_MEMORY)),
+    /// Makes room for a write if there is none. Afterwards `run.is_full` says whether that has failed.
+    pub fn make_room(&self, run: &mut Run<'_, '_>) -> Result<(), Halt> {
+        run.is_full = false;
+        if !run.db.has_room() {
+            self.worker.measure_memory(run.now);
+            match run.db.make_room() {
+                Room::Enough => {}
+                Room::Coming => return Err(Halt::Later),
+                Room::Exhausted => run.is_full = true,
+            }
         }
+        Ok(())
     }
 }

@@ -234,6 +234,9 @@ impl<P: Platform> Connection<P> {
         if uses_data {
             let may_write = flags.contains(Flags::MAY_WRITE) && run.router.is_primary();
             self.admit(run, if may_write { flags | Flags::WRITE } else { flags }, &queue.keys)?;
+            if may_write {
+                self.make_room(run)?;
+            }
         }
         if flags.contains(Flags::ROAMING) && !run.db.is_exclusive() {
             return Err(Halt::NeedsEveryLane);

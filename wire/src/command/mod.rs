@@ -166,7 +166,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         let has_subcommands = specs.iter().any(|other| other.name.starts_with(&prefix));
         let (digest, is_subcommand) = (digest(spec.name.as_bytes()), spec.is_subcommand());
         let free = probes(digest).find(|&slot| index[slot].is_none());
-        index[free.expect("the index has room")] = Some(Indexed { digest, id: spec.id as u16, has_subcommands, is_subcommand });
+        index[free.expect("the index has room")] =
+            Some(Indexed { digest, id: spec.id as u16, has_subcommands, is_subcommand });
     }
     Table { specs, index }
 });
@@ -175,7 +176,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 #[inline]
 fn digest(name: &[u8]) -> u64 {
     let last = name[name.len().saturating_sub(DIGEST_BYTES)..].iter();
-    last.fold(0, |digest, byte| digest << 8 | u64::from(byte.to_ascii_lowercase())) << 8 | name.len().min(0xff) as u64
+    last.fold(0, |digest, byte| digest << 8 | u64::from(byte.to_ascii_lowercase())) << 8
+        | name.len().min(0xff) as u64
 }
 
 #[inline]
@@ -190,7 +192,9 @@ fn find(name: &[u8]) -> Option<(&'static Spec, Indexed)> {
     for slot in probes(digest) {
         let indexed = table.index[slot]?;
         let spec = &table.specs[usize::from(indexed.id)];
-        if indexed.digest == digest && (name.len() <= DIGEST_BYTES || name.eq_ignore_ascii_case(spec.name.as_bytes())) {
+        if indexed.digest == digest
+            && (name.len() <= DIGEST_BYTES || name.eq_ignore_ascii_case(spec.name.as_bytes()))
+        {
             return Some((spec, indexed));
         }
     }
@@ -210,7 +214,9 @@ pub fn by_name(name: &[u8]) -> Option<&'static Spec> {
 #[inline(always)]
 pub fn resolve(args: Args<'_>) -> Result<&'static Spec, CommandError> {
     let spec = match find(&args[0]) {
-        Some((container, Indexed { has_subcommands: true, .. })) if args.len() > 1 => subcommand(container, &args[1])?,
+        Some((container, Indexed { has_subcommands: true, .. })) if args.len() > 1 => {
+            subcommand(container, &args[1])?
+        }
         Some((spec, Indexed { is_subcommand: false, .. })) => spec,
         _ => return Err(CommandError::unknown_command(args)),
     };

@@ -74,14 +74,15 @@ impl<P: Platform> Connection<P> {
         let flags = script.flags.unwrap_or_default();
         let is_read_only = spec.is(Flags::READONLY) || flags.contains(ScriptFlags::NO_WRITES);
         let declares_writes = script.flags.is_some() && !is_read_only;
-        if declares_writes && run.is_full && !flags.contains(ScriptFlags::ALLOW_OOM) {
-            return Ok(Err(OUT_OF_MEMORY));
-        }
         // A script cannot be held half-way, so one that may write waits until a write could run.
         let may_write = declares_writes || (!is_read_only && run.router.is_primary());
         let needs = if may_write { Flags::WRITE } else { Flags::empty() };
         if may_write && !run.is_nested {
             self.admit(run, needs, keys)?;
+            self.make_room(run)?;
+        }
+        if declares_writes && run.is_full && !flags.contains(ScriptFlags::ALLOW_OOM) {
+            return Ok(Err(OUT_OF_MEMORY));
         }
         let is_confined =
             self.is_in_sharded_database() && !flags.contains(ScriptFlags::ALLOW_CROSS_SLOT_KEYS);

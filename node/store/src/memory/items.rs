@@ -91,7 +91,8 @@ impl Items {
     /// Like [`Items::find`], with when the item is next due.
     #[inline(always)]
     pub fn find_with_due(&self, hash: u64, key: &[u8]) -> Option<(Place, Deadline)> {
-        self.table.find_map(hash, |cell| Some(self.item(cell)).filter(|item| same(item.key(), key)).map(Item::due))
+        self.table
+            .find_map(hash, |cell| Some(self.item(cell)).filter(|item| same(item.key(), key)).map(Item::due))
     }
 
     #[inline(always)]
@@ -211,10 +212,12 @@ impl Items {
         // SAFETY: by the contract, and `item` cannot borrow from `self`. Alike items have cells of
         // one size, and no box.
         unsafe {
-if !item.is_like(Item::at(address)) { return Err(item); }
-item.write(address);
-}
-Ok(())
+            if !item.is_like(Item::at(address)) {
+                return Err(item);
+            }
+            item.write(address);
+        }
+        Ok(())
     }
 
     /// Overwrites the item at `place` with one of the same key.

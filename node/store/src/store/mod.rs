@@ -161,7 +161,10 @@ impl Store {
     fn prefetch_items(&self, keys: &[KeyRef], lines: usize, load: impl Fn(*const u8) + Copy) {
         let mut further = SmallVec::<[&KeyRef; 32]>::new();
         for key in keys {
-            if self.try_lock(key.likely_slot).is_some_and(|slot| slot.items.prefetch_item(key.hash, 0, lines, load)) {
+            if self
+                .try_lock(key.likely_slot)
+                .is_some_and(|slot| slot.items.prefetch_item(key.hash, 0, lines, load))
+            {
                 further.push(key);
             }
         }
