@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use seawall_store::Store;
+use seawall_store::{Policy, Store};
 use seawall_wire::answers::{ClusterMap, Mode};
 use seawall_wire::io::{Dialer, Platform};
 use seawall_wire::slot::key_slot;
@@ -95,7 +95,6 @@ impl<P: Platform> Shared<P> {
         }
         let (lanes, seed) = (config.threads, [(); 4].map(|()| platform.random()));
         let store = Store::new(seawall_store::Config { lanes, seed, mode, memory_limit: config.maxmemory });
-        store.set_policy(config.maxmemory_policy);
         Self {
             dialer: Dialer::new(platform.clone()),
             settings: Settings::new(&config),
@@ -127,6 +126,8 @@ impl<P: Platform> Shared<P> {
     /// Passes the settings on to those who keep a copy. It runs at the start and after each `CONFIG SET`.
     pub fn apply_settings(&self) {
         let settings = &self.settings;
+        self.store.set_memory_limit(settings.maxmemory.get() as u64);
+        self.store.set_policy(Policy::numbered(settings.maxmemory_policy.get() as u8));
         self.audience.events.store(settings.keyspace_events.get(), Relaxed);
         self.audience.subscribe_to(&self.store);
         self.oversight.set_slow(settings.slowlog_threshold().min(settings.latency_threshold()));

@@ -54,6 +54,7 @@ impl<P: Platform> Connection<P> {
             C::NoEvict | C::NoTouch => {
                 let flag = if command == C::NoEvict { &mut self.no_evict } else { &mut self.no_touch };
                 *flag = either(args, 2, ["on", "off"]).ok_or(CommandError::SYNTAX)?;
+                run.db.count_reads(!self.no_touch);
                 self.reply.ok();
             }
             C::Tracking => self.set_tracking(run, args)?,

@@ -1,6 +1,5 @@
 //! `CONFIG GET` and `CONFIG SET`.
 
-use seawall_store::Policy;
 use seawall_wire::answers::{config_get, with_fixed_settings};
 use seawall_wire::database::DATABASES;
 use seawall_wire::error::CommandError;
@@ -52,8 +51,6 @@ pub fn set<P: Platform>(shared: &Shared<P>, request: Args<'_>) -> Outcome {
         }
     }
     changes.into_iter().for_each(|(setting, value)| setting.set(value));
-    shared.store.set_memory_limit(shared.settings.maxmemory.get() as u64);
-    shared.store.set_policy(Policy::numbered(shared.settings.maxmemory_policy.get() as u8));
     Ok(())
 }
 

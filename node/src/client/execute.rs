@@ -168,7 +168,9 @@ impl<P: Platform> Connection<P> {
         let outcome = if let Command::Data(command) = spec.command {
             run.touch(self.reply.out.len(), spec.flags);
             let outcome = run.db.execute_for(listener, command, args, keys, &mut self.reply);
-            if let Some(suspension) = run.db.suspension() {
+            if run.db.is_suspended()
+                && let Some(suspension) = run.db.suspension()
+            {
                 self.suspend(suspension, run.now);
             }
             outcome

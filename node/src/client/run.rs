@@ -69,6 +69,7 @@ impl<P: Platform> Connection<P> {
         let authority = epoch.filter(|_| router.is_primary()).map_or(Authority::Replica, Authority::Primary);
         db.act_as(authority, shared.clock.read(now));
         db.act_for(self.session.id);
+        db.count_reads(!self.no_touch);
         db.select(self.session.database);
         let mut run = Run { db, view: &view, router, now, is_full: false, is_nested: false, touched: None };
 

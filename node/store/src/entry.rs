@@ -89,7 +89,9 @@ impl<'a, 's> Entry<'a, 's> {
         let tally = self.context.journal.tally();
         if self.exists() {
             tally.hits.add(1);
-            if let Some(usage) = self.touch().filter(|usage| self.context.policy.is_news(*usage)) {
+            if self.context.reads_are_uses
+                && let Some(usage) = self.touch().filter(|usage| self.context.policy.is_news(*usage))
+            {
                 self.record_quietly(Effect::Used(usage));
             }
         } else {

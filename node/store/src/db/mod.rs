@@ -71,6 +71,7 @@ pub(crate) struct Context<'s> {
     pub client: u64,
     pub observed: Class,
     pub policy: Policy,
+    pub reads_are_uses: bool,
     /// The clock in seconds, or `u32::MAX` if it has none.
     pub seconds: u32,
     /// What this batch has added and not yet published.
@@ -105,6 +106,7 @@ impl<'s> Db<'s> {
             client: 0,
             observed: store.observed(),
             policy: store.policy(),
+            reads_are_uses: true,
             seconds: u32::MAX,
             load: Load::default(),
             ready: VecDeque::new(),
@@ -137,6 +139,12 @@ impl<'s> Db<'s> {
     /// Lets a change by [`Store::observe`] apply to the rest of this batch.
     pub fn renew_observed(&mut self) {
         self.context.observed = self.context.store.observed();
+    }
+
+    /// With false, reads do not count as uses of their keys.
+    #[inline]
+    pub fn count_reads(&mut self, as_uses: bool) {
+        self.context.reads_are_uses = as_uses;
     }
 
     #[inline]
@@ -191,8 +199,12 @@ impl<'s> Db<'s> {
     }
 
     #[inline]
+    pub fn is_suspended(&self) -> bool {
+        self.suspension.is_some()
+    }
+
     pub fn suspension(&mut self) -> Option<Suspension> {
-        self.suspension.is_some().then(|| self.suspension.take()).flatten()
+        self.suspension.take()
     }
 
     /// Has `listener` hear of the key's next change.
