@@ -140,3 +140,21 @@ fn a_slow_script_on_one_shard_is_killed_through_the_router_and_causes_no_failove
     assert_starts(slow.receive().unwrap(), "-ERR Script killed");
     assert_eq!(cluster.whole().primary(1), before.primary(1));
 }
+
+#[test]
+fn a_new_node_gets_a_full_catalog_from_a_sentinel_that_got_it_as_a_snapshot() {
+    let mut cluster = Cluster::start(1, 0);
+    let mut client = cluster.client(cluster.whole().primary(0));
+    cluster.process("sentinel-c").kill();
+    let load = |number| {
+        format!("SCRIPT LOAD return({number})--{}", "x".repeat(if number < 8 { 1_000_000 } else { 1 }))
+    };
+    let digests = client.pipeline((0..400).map(load));
+    assert_starts(client.call(&load(-1)), "-ERR loaded scripts and libraries cannot exceed");
+
+    cluster.restart("sentinel-c");
+    let (port, only) = (cluster.take_port(), cluster.port("sentinel-c"));
+    let _late = Process::start(&format!("node --port {port} --threads 1 --join 127.0.0.1:{only}"));
+    let mut late = Client::connect(port);
+    wait_for(|| late.call(&format!("SCRIPT EXISTS {} {}", digests[0], digests[399])), "[:1 :1]");
+}

@@ -55,6 +55,9 @@ class Generator:
             command, *more = self.draw(self.random.choice(FAMILIES[self.random.choice(NESTED)].rules))
             if more or command[0] in NEVER_NESTED or steering(command) or not self.all_known([command]):
                 continue
+            # A wrong count makes keys of MSETEX's options, and in a script Redis lets their slots differ.
+            if in_script and self.prefix and command[0] == b"MSETEX":
+                continue
             if not (in_script and (command[0] in NORMALISERS or len(command) > 1000)):
                 # Damage can make a key of another slot, which only Redis lets a script reach.
                 return command if in_script and self.prefix else self.vary(command)

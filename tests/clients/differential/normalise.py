@@ -55,6 +55,10 @@ def unordered(_: Command, reply: Reply) -> Reply:
     return rebuilt(reply, lambda elements: sorted(elements, key=repr))
 
 
+def libraries(command: Command, reply: Reply) -> Reply:
+    return unordered(command, reply) if b"LIST" in map(bytes.upper, command[1:2]) else reply
+
+
 def unordered_pairs(_: Command, reply: Reply) -> Reply:
     return rebuilt(reply, lambda flat: [x for pair in sorted(pairs(flat), key=repr) for x in pair])
 
@@ -145,6 +149,7 @@ NORMALISERS: dict[bytes, Normaliser] = table(
         "GEORADIUS GEORADIUS_RO GEORADIUSBYMEMBER GEORADIUSBYMEMBER_RO GEOSEARCH": places,
         "XPENDING": pending,
         "XINFO": stream_info,
+        "FUNCTION": libraries,
         "OBJECT": internals,
         "GET": registers,
     }
