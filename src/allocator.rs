@@ -10,14 +10,22 @@ const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 /// In a second, which is the default, writes can take a node far over its memory limit.
 const PURGE_DELAY_MS: std::ffi::c_long = 5;
 
-/// This much is used before any huge page, each of which would add megabytes to a small process.
-const SMALL_PAGE_BYTES: usize = 32 << 20;
-
-/// Keeps a small process small, and has freed memory go back to the system soon. Call it before any other thread starts.
+/// Has freed memory go back to the system soon. Call it before any other thread starts.
 pub fn configure() {
-    // SAFETY: no other thread reads the options yet, and the arena's id may go nowhere.
-    unsafe {
-        libmimalloc_sys::mi_option_set(PURGE_DELAY, PURGE_DELAY_MS);
-        libmimalloc_sys::mi_reserve_os_memory_ex(SMALL_PAGE_BYTES, true, false, false, std::ptr::null_mut());
-    }
+    // SAFETY: it stores a number in a table of options, which no other thread reads yet.
+    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, PURGE_DELAY_MS) };
+    #[cfg(target_os = "linux")]
+    start_with_small_pages();
+}
+
+/// The allocator asks for huge pages, and each that is barely used adds 2 MB to a small process.
+#[cfg(target_os = "linux")]
+fn start_with_small_pages() {
+    const HUGE_PAGE_BYTES: usize = 2 << 20;
+    let mut early = Box::new(0_u8);
+    let start = (&raw mut *early).map_addr(|address| address - address % HUGE_PAGE_BYTES);
+    // SAFETY: this advice changes no memory's contents, whatever the range.
+    let _ = unsafe {
+        rustix::mm::madvise(start.cast(), 16 * HUGE_PAGE_BYTES, rustix::mm::Advice::LinuxNoHugepage)
+    };
 }
