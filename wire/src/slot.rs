@@ -16,6 +16,13 @@ pub fn key_slot(key: &[u8]) -> Slot {
 /// What stands between the first `{` and the next `}`, unless that is nothing.
 #[inline]
 fn hash_tag(key: &[u8]) -> Option<&[u8]> {
+    // For a key of the usual length, two comparisons of 16 bytes are quicker than the call.
+    let has_brace = |bytes: &[u8; 16]| bytes.iter().fold(false, |found, &byte| found | (byte == b'{'));
+    if let (..=32, Some(first), Some(last)) = (key.len(), key.first_chunk(), key.last_chunk())
+        && !(has_brace(first) | has_brace(last))
+    {
+        return None;
+    }
     let rest = &key[memchr::memchr(b'{', key)? + 1..];
     Some(&rest[..memchr::memchr(b'}', rest)?]).filter(|tag| !tag.is_empty())
 }
@@ -34,6 +41,7 @@ mod tests {
     #[test]
     fn only_the_first_tag_counts_and_only_if_it_is_not_empty() {
         assert_eq!(key_slot(b"{user}.cart"), key_slot(b"user"));
+        assert_eq!(key_slot(b"a long enough name: {user}"), key_slot(b"user"));
         assert_eq!(key_slot(b"a{b}{c}"), key_slot(b"b"));
         assert_eq!(key_slot(b"a{{b}}"), key_slot(b"{b"));
         assert_eq!(hash_tag(b"a{}{b}"), None);

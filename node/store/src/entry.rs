@@ -84,27 +84,9 @@ impl<'a, 's> Entry<'a, 's> {
     }
 
     /// Counts the lookup as a hit or a miss.
-    #[inline(always)]
     pub fn count_read(&mut self) -> &mut Self {
-        let tally = self.context.journal.tally();
-        if self.exists() {
-            tally.hits.add(1);
-            if self.context.reads_are_uses
-                && let Some(usage) = self.touch().filter(|usage| self.context.policy.is_news(*usage))
-            {
-                self.record_quietly(Effect::Used(usage));
-            }
-        } else {
-            tally.misses.add(1);
-            self.announce(Class::MISS, "keymiss");
-        }
+        read(self.slot, self.context, self.key);
         self
-    }
-
-    #[inline(always)]
-    pub fn into_read(mut self) -> Option<Item<'a>> {
-        self.count_read();
-        self.into_item()
     }
 
     #[inline]
@@ -135,7 +117,7 @@ impl<'a, 's> Entry<'a, 's> {
     }
 
     pub fn set_count(&mut self, count: u8) {
-        self.place.map(|place| self.slot.items.update_usage(place, |usage| usage.with_count(count)));
+        self.place.inspect(|&place| self.slot.items.update_usage(place, |usage| usage.with_count(count)));
     }
 
     /// The seconds since any key of the slot was used, which is at most this key's own idle time.
@@ -299,12 +281,7 @@ impl<'a, 's> Entry<'a, 's> {
     /// Sends a keyspace event, if anyone wants it.
     #[inline]
     pub fn announce(&self, class: Class, event: &str) {
-        let Context { store, authority, .. } = &*self.context;
-        self.context.observe(class, |observer, _| {
-            if *authority != Authority::Replica {
-                observer.on_event(class, event, store.spaces.database_of(self.key.slot), self.key.bytes);
-            }
-        });
+        self.context.announce(class, event, self.key);
     }
 
     pub fn count_expired_fields(&self, count: usize) {
@@ -387,10 +364,12 @@ impl<'a, 's> Entry<'a, 's> {
     }
 
     #[inline]
-    fn touch(&mut self) -> Option<Usage> {
+    fn touch(&mut self) {
         let Context { policy, journal, seconds, .. } = &mut *self.context;
         self.slot.used_at = *seconds;
-        self.slot.items.update_usage(self.place?, |usage| policy.used(usage, &mut journal.tools().random))
+        self.place.inspect(|&place| {
+            self.slot.items.update_usage(place, |usage| policy.used(usage, &mut journal.tools().random))
+        });
     }
 
     #[inline]
@@ -402,12 +381,8 @@ impl<'a, 's> Entry<'a, 's> {
 
     #[inline]
     fn record(&mut self, effect: Effect<'_>) {
-        self.record_quietly(effect);
-        self.signal();
-    }
-
-    fn record_quietly(&mut self, effect: Effect<'_>) {
         self.context.journal.record(self.key.slot, &mut self.slot.stamp, self.key.bytes, effect);
+        self.signal();
     }
 
     #[inline]
@@ -481,4 +456,33 @@ fn look_up(slot: &mut SlotData, context: &mut Context<'_>, key: &Key<'_>) -> Opt
         return None;
     }
     Some(place)
+}
+
+/// Looks a key up for a reply, which counts as a hit or a miss. A key that has expired is deleted
+/// only when the command ends, which spares every other read a second lookup.
+#[inline(always)]
+pub fn read<'a>(slot: &'a mut SlotData, context: &mut Context<'_>, key: Key<'_>) -> Option<Item<'a>> {
+    let SlotData { items, stamp, used_at, .. } = slot;
+    let found = items.read(key.hash, key.bytes, |item| {
+        if item.has_expired(context.clock.shard_ms) {
+            context.look_again(key.slot, key.bytes);
+            return None;
+        }
+        if !context.reads_are_uses {
+            return Some(item.usage());
+        }
+        *used_at = context.seconds;
+        let usage = context.policy.used(item.usage(), &mut context.journal.tools().random);
+        if usage != item.usage() && context.policy.is_news(usage) {
+            context.journal.record(key.slot, stamp, key.bytes, Effect::Used(usage));
+        }
+        Some(usage)
+    });
+    if found.is_some() {
+        context.journal.tally().hits.add(1);
+    } else {
+        context.journal.tally().misses.add(1);
+        context.announce(Class::MISS, "keymiss", key);
+    }
+    found
 }

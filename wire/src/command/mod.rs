@@ -142,7 +142,6 @@ impl Spec {
 
 const INDEX_SLOTS: usize = 2048;
 const MAX_NAME_BYTES: usize = 64;
-const DIGEST_BYTES: usize = 7;
 
 struct Table {
     specs: Vec<Spec>,
@@ -154,6 +153,7 @@ struct Table {
 struct Indexed {
     digest: u64,
     id: u16,
+    is_short_word: bool,
     has_subcommands: bool,
     is_subcommand: bool,
 }
@@ -165,19 +165,25 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         let prefix = format!("{}|", spec.name);
         let has_subcommands = specs.iter().any(|other| other.name.starts_with(&prefix));
         let (digest, is_subcommand) = (digest(spec.name.as_bytes()), spec.is_subcommand());
+        let is_short_word = spec.name.len() <= 8 && spec.name.bytes().all(|byte| byte.is_ascii_lowercase());
         let free = probes(digest).find(|&slot| index[slot].is_none());
         index[free.expect("the index has room")] =
-            Some(Indexed { digest, id: spec.id as u16, has_subcommands, is_subcommand });
+            Some(Indexed { digest, id: spec.id as u16, is_short_word, has_subcommands, is_subcommand });
     }
     Table { specs, index }
 });
 
-/// A name's length and its last seven bytes in lower case. For a short name that is all of it.
-#[inline]
+/// Both ends of a name, in lower case. With its length, that is all of a short word of letters.
+#[inline(always)]
 fn digest(name: &[u8]) -> u64 {
-    let last = name[name.len().saturating_sub(DIGEST_BYTES)..].iter();
-    last.fold(0, |digest, byte| digest << 8 | u64::from(byte.to_ascii_lowercase())) << 8
-        | name.len().min(0xff) as u64
+    let ends = match (name, name.first_chunk(), name.last_chunk()) {
+        (_, Some(first), Some(last)) => {
+            u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last))
+        }
+        ([first, .., last], ..) => u64::from_le_bytes([*first, name[1], *last, 0, 0, 0, 0, 0]),
+        _ => 0,
+    };
+    ends | 0x2020_2020_2020_2020
 }
 
 #[inline]
@@ -191,11 +197,13 @@ fn find(name: &[u8]) -> Option<(&'static Spec, Indexed)> {
     let (table, digest) = (&*TABLE, digest(name));
     for slot in probes(digest) {
         let indexed = table.index[slot]?;
-        let spec = &table.specs[usize::from(indexed.id)];
-        if indexed.digest == digest
-            && (name.len() <= DIGEST_BYTES || name.eq_ignore_ascii_case(spec.name.as_bytes()))
-        {
-            return Some((spec, indexed));
+        if indexed.digest == digest {
+            let spec = &table.specs[usize::from(indexed.id)];
+            if name.len() == spec.name.len()
+                && (indexed.is_short_word || name.eq_ignore_ascii_case(spec.name.as_bytes()))
+            {
+                return Some((spec, indexed));
+            }
         }
     }
     None

@@ -1,6 +1,6 @@
 //! A connection's input, parsed into batches of requests.
 //!
-//! Parsing allocates nothing per request, and looks at each byte once however the bytes are cut
+//! Parsing allocates nothing per request, and looks at each byte at most twice however the bytes are cut
 //! into reads. Memory follows the bytes that have arrived, never a length that they declare.
 
 use super::args::{Args, Span, parse_int};
@@ -95,6 +95,9 @@ impl Requests {
         self.end_batch();
         self.crowded |= self.bytes.len() == self.bytes.capacity();
         while self.batch.len() < limit && self.parsed < self.bytes.len() {
+            if self.words_due == 0 && self.parse_usual(limit) {
+                continue;
+            }
             match self.parse_request() {
                 Ok(true) => (self.start, self.first_span) = (self.parsed, self.spans.len()),
                 Ok(false) => break,
@@ -139,8 +142,36 @@ impl Requests {
         }
     }
 
+    /// Takes the requests that are whole and have only short counts and lengths, as nearly all do.
+    /// Returns whether there was any.
+    #[inline(never)]
+    fn parse_usual(&mut self, limit: usize) -> bool {
+        let Self { bytes, spans, batch, .. } = self;
+        let (mut start, mut first_span) = (self.parsed, self.first_span);
+        let usual = |start: usize, spans: &mut Vec<Span>| {
+            let (count, mut at) = short_number_line(bytes, start, b'*').filter(|(count, _)| *count > 0)?;
+            for _ in 0..count {
+                let (len, word) = short_number_line(bytes, at, b'$')?;
+                spans.push(Span::new(word..word + len));
+                at = word + len + 2;
+            }
+            (at <= bytes.len()).then_some(at)
+        };
+        while batch.len() < limit
+            && let Some(end) = usual(start, spans)
+        {
+            batch.push(Request { words: Span::new(first_span..spans.len()), raw: Span::new(start..end) });
+            (start, first_span) = (end, spans.len());
+        }
+        spans.truncate(first_span);
+        let has_any = start > self.parsed;
+        if has_any {
+            (self.parsed, self.start, self.first_span) = (start, start, first_span);
+        }
+        has_any
+    }
+
     /// Returns whether a request ended. Stops where the same error would be found again.
-    #[inline]
     fn parse_request(&mut self) -> Result<bool, ProtocolError> {
         let bytes = &self.bytes[..];
         if self.words_due == 0 {
@@ -210,25 +241,34 @@ impl Requests {
     }
 }
 
-/// The number after the type byte at `at`, and where the next line starts.
+/// Like [`number_line`], for a line of this `kind` with up to three digits, and some bytes after it.
 #[inline(always)]
+fn short_number_line(bytes: &[u8], at: usize, kind: u8) -> Option<(usize, usize)> {
+    let digit = |byte: u8| usize::from(byte - b'0');
+    match *bytes.get(at..at + 6)?.first_chunk::<6>().filter(|line| line[0] == kind)? {
+        [_, a @ b'0'..=b'9', b'\r', ..] => Some((digit(a), at + 4)),
+        [_, a @ b'1'..=b'9', b @ b'0'..=b'9', b'\r', ..] => Some((digit(a) * 10 + digit(b), at + 5)),
+        [_, a @ b'1'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', b'\r', _] => {
+            Some((digit(a) * 100 + digit(b) * 10 + digit(c), at + 6))
+        }
+        _ => None,
+    }
+}
+
+/// The number after the type byte at `at`, and where the next line starts.
 fn number_line(
     bytes: &[u8],
     at: usize,
     invalid: ProtocolError,
     long: ProtocolError,
 ) -> Result<Option<(i64, usize)>, ProtocolError> {
-    let digit = |byte: u8| i64::from(byte - b'0');
-    match bytes[at + 1..] {
-        [a @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(a), at + 4))),
-        [a @ b'1'..=b'9', b @ b'0'..=b'9', b'\r', _, ..] => Ok(Some((digit(a) * 10 + digit(b), at + 5))),
-        ref rest => match memchr::memchr(b'\r', rest) {
-            Some(len) if len + 1 < rest.len() => {
-                Ok(Some((parse_int(&rest[..len]).ok_or(invalid)?, at + len + 3)))
-            }
-            None if rest.len() >= MAX_LINE_BYTES => Err(long),
-            _ => Ok(None),
-        },
+    let rest = &bytes[at + 1..];
+    match memchr::memchr(b'\r', rest) {
+        Some(len) if len + 1 < rest.len() => {
+            Ok(Some((parse_int(&rest[..len]).ok_or(invalid)?, at + len + 3)))
+        }
+        None if rest.len() >= MAX_LINE_BYTES => Err(long),
+        _ => Ok(None),
     }
 }
 

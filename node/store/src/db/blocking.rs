@@ -88,11 +88,28 @@ impl Context<'_> {
         }
         if self.authority == Authority::Replica {
             interest.waiters.values().for_each(|waiter| waiter.wake(Wake::Retry));
-        } else if !interest.waiters.is_empty()
-            && self.ready.back().is_none_or(|last| (last.0, &last.1) != (slot, &interest.key))
-        {
-            self.ready.push_back((slot, interest.key.clone()));
+        } else if !interest.waiters.is_empty() {
+            self.look_again(slot, &interest.key);
         }
+    }
+
+    /// Has a primary expire the key if it is due, and serve its waiters, when the command ends.
+    #[cold]
+    pub fn look_again(&mut self, slot: Slot, key: &[u8]) {
+        if self.authority != Authority::Replica
+            && self.ready.back().is_none_or(|last| (last.0, &*last.1) != (slot, key))
+        {
+            self.ready.push_back((slot, key.into()));
+        }
+    }
+
+    #[inline]
+    pub fn announce(&self, class: Class, event: &str, key: Key<'_>) {
+        self.observe(class, |observer, _| {
+            if self.authority != Authority::Replica {
+                observer.on_event(class, event, self.store.spaces.database_of(key.slot), key.bytes);
+            }
+        });
     }
 
     /// Calls `tell` with the observer and the present client, if it wants this class.
@@ -157,6 +174,7 @@ impl Db<'_> {
     pub(super) fn serve_waiters(&mut self) {
         while let Some((slot, bytes)) = self.context.ready.pop_front() {
             let key = Key { bytes: &bytes, hash: self.context.store.hasher.hash(&bytes), slot };
+            self.entry(key);
             let mut from = 0;
             while let Some(waiter) = self.next_waiter(key, from) {
                 from = waiter.ticket + 1;

@@ -1,7 +1,7 @@
 //! Whole slots and databases.
 
 use seawall_wire::database::Database;
-use seawall_wire::slot::{Slot, key_slot};
+use seawall_wire::slot::Slot;
 
 use super::Db;
 use crate::events::Class;
@@ -78,7 +78,7 @@ impl Db<'_> {
         spaces.swap(one, other);
         self.select(self.database);
         for (from, to, mut interest) in moving {
-            let to = to.slot(key_slot(&interest.key));
+            let to = to.slot(self.context.store.slot_of(&interest.key, interest.hash));
             self.reach(to);
             let Interest { key, hash, .. } = &interest;
             let exists =

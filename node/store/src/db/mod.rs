@@ -20,14 +20,14 @@ use seawall_wire::command::DataCommand;
 use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Reply};
-use seawall_wire::slot::{Slot, key_slot};
+use seawall_wire::slot::Slot;
 use seawall_wire::topology::Epoch;
 use smallvec::SmallVec;
 
 use crate::clock::Clock;
 use crate::collections::{Collection, View};
 use crate::commands;
-use crate::entry::Entry;
+use crate::entry::{self, Entry};
 use crate::events::Class;
 use crate::eviction::Policy;
 use crate::interests::Listener;
@@ -76,7 +76,7 @@ pub(crate) struct Context<'s> {
     pub seconds: u32,
     /// What this batch has added and not yet published.
     pub load: Load,
-    /// The changed keys that have waiters.
+    /// The keys to look at when the command ends: changed ones that have waiters, and expired ones.
     pub ready: VecDeque<(Slot, Box<[u8]>)>,
 }
 
@@ -237,7 +237,8 @@ impl<'s> Db<'s> {
 
     /// A key that no request names, in the selected database.
     pub(crate) fn key<'a>(&self, bytes: &'a [u8]) -> Key<'a> {
-        Key { bytes, hash: self.context.store.hasher.hash(bytes), slot: self.space.slot(key_slot(bytes)) }
+        let hash = self.context.store.hasher.hash(bytes);
+        Key { bytes, hash, slot: self.space.slot(self.context.store.slot_of(bytes, hash)) }
     }
 
     /// The key's slot must be locked.
@@ -250,7 +251,8 @@ impl<'s> Db<'s> {
     /// Looks a key up for a reply, which counts as a hit or a miss.
     #[inline]
     pub(crate) fn read<'a>(&'a mut self, key: Key<'a>) -> Option<Item<'a>> {
-        self.entry(key).into_read()
+        let (slot, context) = self.slot(key.slot);
+        entry::read(slot, context, key)
     }
 
     /// Like [`Db::read`], for a collection.

@@ -88,6 +88,24 @@ impl Items {
         self.table.find(hash, |cell| self.item(cell).key() == key)
     }
 
+    /// Finds an item to read. `read` gives its new usage, or `None` to treat it as absent.
+    #[inline(always)]
+    pub fn read(
+        &mut self,
+        hash: u64,
+        key: &[u8],
+        read: impl FnOnce(Item<'_>) -> Option<Usage>,
+    ) -> Option<Item<'_>> {
+        let (_, item) =
+            self.table.find_map(hash, |cell| Some(self.item(cell)).filter(|item| same(item.key(), key)))?;
+        let usage = read(item)?;
+        if usage != item.usage() {
+            // SAFETY: `&mut self` has every item to itself, and `read` cannot keep one.
+            unsafe { item.set_usage(usage) };
+        }
+        Some(item)
+    }
+
     /// Like [`Items::find`], with when the item is next due.
     #[inline(always)]
     pub fn find_with_due(&self, hash: u64, key: &[u8]) -> Option<(Place, Deadline)> {
@@ -114,14 +132,14 @@ impl Items {
     }
 
     /// Leaves the item's cache line clean if nothing changes.
-    /// Returns the new usage if it is another.
     #[inline]
-    pub fn update_usage(&mut self, place: Place, change: impl FnOnce(Usage) -> Usage) -> Option<Usage> {
+    pub fn update_usage(&mut self, place: Place, change: impl FnOnce(Usage) -> Usage) {
         let item = self.get(place);
-        let usage = Some(change(item.usage())).filter(|usage| *usage != item.usage())?;
-        // SAFETY: `&mut self` has every item to itself.
-        unsafe { item.set_usage(usage) };
-        Some(usage)
+        let usage = change(item.usage());
+        if usage != item.usage() {
+            // SAFETY: `&mut self` has every item to itself.
+            unsafe { item.set_usage(usage) };
+        }
     }
 
     /// Gives new usages to the items of some buckets from `spot` on, within one segment, and returns

@@ -11,7 +11,7 @@ use seawall_wire::answers::Mode;
 use seawall_wire::command::Spec;
 use seawall_wire::database::Database;
 use seawall_wire::resp::Args;
-use seawall_wire::slot::{Slot, key_slot};
+use seawall_wire::slot::{SLOT_COUNT, Slot, key_slot};
 use smallvec::SmallVec;
 
 use crate::big_keys::BigKeys;
@@ -132,8 +132,8 @@ impl Store {
     pub fn locate(&self, database: Database, spec: &Spec, args: Args<'_>, keys: &mut Vec<KeyRef>) {
         let space = self.spaces.get(database);
         spec.for_each_key(args, |word| {
-            let key = &args[word];
-            keys.push(self.announce(space, key_slot(key), self.hasher.hash(key), word));
+            let (key, hash) = (&args[word], self.hasher.hash(&args[word]));
+            keys.push(self.announce(space, self.slot_of(key, hash), hash, word));
         });
     }
 
@@ -210,6 +210,12 @@ impl Store {
     #[inline]
     pub(crate) fn observed(&self) -> Class {
         Class::from_bits_retain(self.observed.load(Relaxed))
+    }
+
+    /// A standalone store shows nobody its slots, and so takes them from bits that no table looks at.
+    #[inline(always)]
+    pub(crate) fn slot_of(&self, key: &[u8], hash: u64) -> Slot {
+        if self.mode == Mode::Cluster { key_slot(key) } else { (hash >> 16) as Slot % SLOT_COUNT as Slot }
     }
 
     /// Starts loading a key's slot, which is the first of the three sweeps.

@@ -4,12 +4,11 @@
 //! | 11 tags | overflow | 11 entries of 4 bytes | due: 8 |
 //! ```
 
+use wide::u8x16;
+
 use crate::clock::Deadline;
 
 pub const WAYS: usize = 11;
-
-const LOW_BITS: u128 = u128::MAX / 0xff;
-const WAY_MASK: u128 = (LOW_BITS << 7) & ((1 << (8 * WAYS)) - 1);
 
 #[derive(Clone, Debug)]
 #[repr(C, align(64))]
@@ -71,24 +70,21 @@ impl<T> Bucket<T> {
 
     #[inline]
     fn tagged(&self, tag: u8) -> Ways {
-        const LOW_SEVEN: u128 = LOW_BITS * 0x7f;
-        let spread = u128::from(u64::from(tag) * LOW_BITS as u64);
         let mut tags = [0; 16];
         tags[..=WAYS].copy_from_slice(&self.tags);
-        let differences = u128::from_le_bytes(tags) ^ (spread << 64 | spread);
-        Ways(!(((differences & LOW_SEVEN) + LOW_SEVEN) | differences) & WAY_MASK)
+        Ways(u8x16::from_array(tags).simd_eq(u8x16::splat(tag)).to_bitmask() & ((1 << WAYS) - 1))
     }
 }
 
-/// The top bit of each byte says whether that way is in the set.
-pub struct Ways(u128);
+/// A bit for each way.
+pub struct Ways(u32);
 
 impl Iterator for Ways {
     type Item = usize;
 
     #[inline]
     fn next(&mut self) -> Option<usize> {
-        let way = (self.0 != 0).then(|| self.0.trailing_zeros() as usize / 8)?;
+        let way = (self.0 != 0).then(|| self.0.trailing_zeros() as usize)?;
         self.0 &= self.0 - 1;
         Some(way)
     }

@@ -99,7 +99,7 @@ impl<T> Table<T> {
     }
 
     #[inline(always)]
-    pub fn find_map<R>(&self, hash: u64, check: impl Fn(&T) -> Option<R>) -> Option<(Place, R)> {
+    pub fn find_map<'a, R>(&'a self, hash: u64, check: impl Fn(&'a T) -> Option<R>) -> Option<(Place, R)> {
         let (number, segment) = self.segment_at(position(hash));
         let (bucket, way, found) = segment.find(hash, check)?;
         Some((Place::new(number, bucket, way), found))

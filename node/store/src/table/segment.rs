@@ -83,16 +83,22 @@ impl<T> Segment<T> {
     }
 
     /// The bucket and way of the entry with this hash that `check` accepts, and what `check` said.
-    #[inline]
-    pub fn find<R>(&self, hash: u64, check: impl Fn(&T) -> Option<R>) -> Option<(usize, usize, R)> {
-        for (index, bucket) in self.chain(self.home(position(hash))) {
+    #[inline(always)]
+    pub fn find<'a, R>(&'a self, hash: u64, check: impl Fn(&'a T) -> Option<R>) -> Option<(usize, usize, R)> {
+        let home = self.home(position(hash));
+        let mut index = home;
+        loop {
+            let bucket = self.buckets.get(index)?;
             for way in bucket.candidates(hash) {
                 if let Some(found) = bucket.entries[way].as_ref().and_then(&check) {
                     return Some((index, way, found));
                 }
             }
+            index = self.after(index);
+            if !bucket.has_overflowed() || index == home {
+                return None;
+            }
         }
-        None
     }
 
     /// Visits the entries in a range of positions from `cursor` on, and returns where the next range

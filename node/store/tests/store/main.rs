@@ -25,7 +25,7 @@ impl Bench {
         let store = Store::new(Config {
             lanes: 2,
             seed: [seed, 2, 3, 4],
-            mode: Mode::Standalone,
+            mode: Mode::Cluster,
             memory_limit: 1 << 32,
         });
         store.lanes().start(1);

@@ -41,6 +41,14 @@ pub fn standalone(options: &Options) -> anyhow::Result<Vec<Contender>> {
     ])
 }
 
+/// A node that owns every slot. Unlike a standalone one, it keeps keys with one hash tag together.
+pub fn only_shard(options: &Options) -> anyhow::Result<Contender> {
+    let mut cluster = Cluster::start(options, 1, 0, "", Cores::Other)?;
+    let node = cluster.nodes.remove(0);
+    Cores::Measured.pin(node.pid())?;
+    Ok(Contender::new("seawall", node, cluster.into_processes()))
+}
+
 /// Valkey or Redis, with no snapshots.
 pub fn peer(program: &Path, flags: &str, cores: Cores) -> anyhow::Result<Process> {
     let port = free_ports(1);

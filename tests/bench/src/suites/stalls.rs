@@ -19,8 +19,10 @@ pub fn run(options: &Options, stalls: &[Stall]) -> anyhow::Result<()> {
     Cores::Other.pin(std::process::id())?;
     let mut report = Report::new("longest wait of another client, in milliseconds", Better::Lower);
     for stall in stalls.iter().filter(|stall| options.wants(&stall.name)) {
-        let contenders = servers::standalone(options)?.into_iter().filter(|one| one.name != "redis");
-        let figures = contenders.map(|one| Ok((one.name, longest_wait(&one.measured, stall)?)));
+        let mut contenders = servers::standalone(options)?;
+        contenders.retain(|one| one.name == "valkey");
+        contenders.push(servers::only_shard(options)?);
+        let figures = contenders.into_iter().map(|one| Ok((one.name, longest_wait(&one.measured, stall)?)));
         report.row(&stall.name, &figures.collect::<anyhow::Result<Vec<_>>>()?, stall.keys > 0);
     }
     report.finish()

@@ -3,9 +3,9 @@ commands! {
 
     HGet         "hget"          3  [one(1, "RO access")]        [READONLY FAST]                "hash";
     HMGet        "hmget"        -3  [one(1, "RO access")]        [READONLY FAST]                "hash";
-    HGetAll      "hgetall"       2  [one(1, "RO access")]        [READONLY]                     "hash";
-    HKeys        "hkeys"         2  [one(1, "RO access")]        [READONLY]                     "hash";
-    HVals        "hvals"         2  [one(1, "RO access")]        [READONLY]                     "hash";
+    HGetAll      "hgetall"       2  [one(1, "RO access")]        [READONLY BRIEF]               "hash";
+    HKeys        "hkeys"         2  [one(1, "RO access")]        [READONLY BRIEF]               "hash";
+    HVals        "hvals"         2  [one(1, "RO access")]        [READONLY BRIEF]               "hash";
     HLen         "hlen"          2  [one(1, "RO")]               [READONLY FAST]                "hash";
     HStrLen      "hstrlen"       3  [one(1, "RO")]               [READONLY FAST]                "hash";
     HExists      "hexists"       3  [one(1, "RO")]               [READONLY FAST]                "hash";

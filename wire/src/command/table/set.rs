@@ -4,7 +4,7 @@ commands! {
     SCard       "scard"        2  [one(1, "RO")]                              [READONLY FAST]      "set";
     SIsMember   "sismember"    3  [one(1, "RO")]                              [READONLY FAST]      "set";
     SMIsMember  "smismember"  -3  [one(1, "RO access")]                       [READONLY FAST]      "set";
-    SMembers    "smembers"     2  [one(1, "RO access")]                       [READONLY]           "set";
+    SMembers    "smembers"     2  [one(1, "RO access")]                       [READONLY BRIEF]     "set";
     SRandMember "srandmember" -2  [one(1, "RO access")]                       [READONLY]           "set";
     SScan       "sscan"       -3  [one(1, "RO access")]                       [READONLY]           "set";
     SAdd        "sadd"        -3  [one(1, "RW insert")]                       [WRITE DENYOOM FAST] "set";
