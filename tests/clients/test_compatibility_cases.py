@@ -63,13 +63,10 @@ def test_every_case_that_redis_passes(mode):
             [[ours, _]] = stack.enter_context(servers.cluster(shards=1)).shards()
         else:
             ours = stack.enter_context(servers.node())
-        known = stack.enter_context(Connection(ours)).command_names()
         cases = [case for case in json.loads(CASES.read_text()) if case.get("tags", mode) == mode]
         passed = [case for case in cases if not failure(theirs, case)]
         assert len(passed) > 0.9 * len(cases), "Redis fails so many cases that they must have been misread"
-        due = [
-            c for c in passed if known.issuperset(line.split()[0].upper().encode() for line in c["command"])
-        ]
-        print(f"{len(cases)} cases, Redis passes {len(passed)}, Seawall has the commands of {len(due)}")
+        due = [c for c in passed if not any(re.match("(?i)(dump|restore) ", line) for line in c["command"])]
+        print(f"{len(cases)} cases, Redis passes {len(passed)}, and {len(due)} need no DUMP or RESTORE")
         failures = [text for case in due if (text := failure(ours, case))]
         assert not failures, "\n".join(failures)

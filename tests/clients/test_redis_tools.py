@@ -32,3 +32,9 @@ def test_redis_benchmark_loads_every_shard(cluster):
     rows = csv.reader(line for line in report.splitlines() if line.startswith('"'))
     assert [row[0] for row in rows] == ["test", "SET", "GET"]
     assert all(int(run("redis-cli", "-p", primary, "DBSIZE")) > 0 for primary, _ in cluster.shards())
+
+
+def test_redis_cli_finds_the_biggest_keys(cluster):
+    run("redis-cli", "-p", cluster.proxy, stdin="SETRANGE blob 99999 x\nSET small 1\nRPUSH jobs a b c\n")
+    assert 'Biggest   list found "jobs" has 3 items' in run("redis-cli", "-p", cluster.proxy, "--bigkeys")
+    assert 'Biggest string found "blob" has 100' in run("redis-cli", "-p", cluster.proxy, "--memkeys")

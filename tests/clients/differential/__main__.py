@@ -26,8 +26,6 @@ def main() -> int:
                 kinds[mismatch.kind()] += 1
                 if kinds[mismatch.kind()] == 1:
                     print(f"seed {seed}: {mismatch}\n", flush=True)
-    if servers.absent:
-        print("left out, because the server lacks them:", b" ".join(sorted(servers.absent)).decode())
     print(f"{kinds.total()} mismatches, {len(kinds)} distinct")
     return 1 if kinds else 0
 

@@ -79,7 +79,6 @@ class Comparison(ExitStack):
             self.enter_context(Connection(port, protocol)) for port in (ours, theirs, ours, theirs)
         )
         self.cluster = cluster
-        self.known = self.ours.command_names()
         self.history: dict[bytes, deque[tuple[int, Command, Reply]]] = defaultdict(
             lambda: deque(maxlen=HISTORY)
         )
@@ -90,14 +89,13 @@ class Comparison(ExitStack):
         self.rest: Counter[bytes] = Counter()
 
     def generator(self, seed: int, families: list[str]) -> Generator:
-        return Generator(seed, families, self.known, b"{tag}" if self.cluster else b"")
+        return Generator(seed, families, b"{tag}" if self.cluster else b"")
 
     def run(self, generator: Generator, steps: int) -> Iterator[Mismatch]:
         """Starts from empty servers, and ends by comparing all their data."""
         self.both(b"FLUSHALL")
-        if b"SCRIPT" in self.known:
-            self.both(b"SCRIPT", b"FLUSH")
-            self.both(b"FUNCTION", b"FLUSH")
+        self.both(b"SCRIPT", b"FLUSH")
+        self.both(b"FUNCTION", b"FLUSH")
         for _ in range(steps):
             yield from self.step(generator.step())
         yield from self.compare_everything()
@@ -166,8 +164,6 @@ class Comparison(ExitStack):
     def compare_key(self, key: bytes) -> Mismatch | None:
         reads = [[b"TYPE", key], [b"PEXPIRETIME", key]]
         for command in reads:
-            if command[0] not in self.known:
-                continue
             got, expected = self.both(*command)
             if mismatch := self.mismatch(command, got, expected, [key]):
                 return mismatch

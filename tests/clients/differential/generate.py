@@ -4,13 +4,11 @@ import random
 from itertools import groupby
 
 from differential.families import FAMILIES, NESTED
-from differential.grammar import ASIDE, STRANGER, THEN, Command, Draw, Key, Term
+from differential.grammar import STRANGER, THEN, Command, Draw, Key, Term
 from differential.normalise import NORMALISERS
 from differential.steer import steering
 
 PAUSE = b"PAUSE"
-# A server that lacks the command on the right also lacks the form that the word on the left selects.
-COMES_WITH = dict.fromkeys([b"IFEQ", b"IFNE", b"IFDEQ", b"IFDNE"], b"DELEX") | {b"SELECT": b"MOVE"}
 DAMAGED_SHARE = 0.08
 # None is a number, so damage cannot make a short lifetime, a long wait or a vast value.
 JUNK = (b"", b"junk", b"\xff\x00", b"1x")
@@ -20,22 +18,17 @@ NEVER_NESTED = (b"FLUSHALL", b"FLUSHDB")
 
 
 class Generator:
-    def __init__(self, seed: int, families: list[str], known: set[bytes], prefix: bytes) -> None:
+    def __init__(self, seed: int, families: list[str], prefix: bytes) -> None:
         self.random = random.Random(seed)
-        self.families, self.known, self.prefix = families, known, prefix
-        # The commands that were left out because the server does not know them.
-        self.absent: set[bytes] = set()
+        self.families, self.prefix = families, prefix
 
     def step(self) -> list[Command]:
-        """The next step, which is empty if it needed an unknown command."""
         commands = self.draw(self.random.choice(FAMILIES[self.random.choice(self.families)].rules))
-        if not self.all_known(commands):
-            return []
         if len(commands) == 1:
             commands = [self.vary(commands[0])]
         stranger = Key(self.prefix + STRANGER)
         if any(stranger in command for command in commands):
-            name, *rest = self.random.choice([s for s in map(bytes.split, STRANGERS) if s[0] in self.known])
+            name, *rest = self.random.choice(STRANGERS).split()
             return [[b"DEL", stranger], [name, stranger, *rest], *commands]
         return commands
 
@@ -43,17 +36,10 @@ class Generator:
         words = rule(Draw(self.random, self.prefix, self.nested))
         return [list(group) for is_end, group in groupby(words, lambda word: word is THEN) if not is_end]
 
-    def all_known(self, commands: list[Command]) -> bool:
-        names = {command[1 if command[0] is ASIDE else 0].upper() for command in commands}
-        names |= {COMES_WITH[w] for command in commands for w in map(bytes.upper, command) if w in COMES_WITH}
-        unknown = names - self.known - {PAUSE, b"NOSUCH"}
-        self.absent |= unknown
-        return not unknown
-
     def nested(self, in_script: bool) -> Command:
         while True:
             command, *more = self.draw(self.random.choice(FAMILIES[self.random.choice(NESTED)].rules))
-            if more or command[0] in NEVER_NESTED or steering(command) or not self.all_known([command]):
+            if more or command[0] in NEVER_NESTED or steering(command):
                 continue
             # A wrong count makes keys of MSETEX's options, and in a script Redis lets their slots differ.
             if in_script and self.prefix and command[0] == b"MSETEX":

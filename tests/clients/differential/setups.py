@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from differential.compare import Comparison, Mismatch, spell
 from differential.families import FAMILIES
@@ -19,7 +19,6 @@ class Servers:
     theirs: int
     cluster: bool = False
     replica: int | None = None
-    absent: set[bytes] = field(default_factory=set)
 
     def families(self) -> list[str]:
         """Redis has no numbered databases on a cluster to compare with."""
@@ -34,7 +33,6 @@ class Servers:
             except Exception as error:
                 error.add_note(f"seed {seed}, RESP{protocol}, at or after {spell(comparison.latest)}")
                 raise
-            self.absent |= generator.absent
             if self.replica is None:
                 return
             servers.wait_until("the replica catches up", lambda: comparison.ours.call("WAIT", 1, 1000) == 1)

@@ -86,6 +86,3 @@ class Connection:
             elements = [self.read() for _ in range(int(text) * (2 if kind == "%" else 1))]
             return elements if kind == "*" else Typed(kind, elements)
         raise ConnectionError(f"not a RESP reply: {line!r}")
-
-    def command_names(self) -> set[bytes]:
-        return {name.upper() for name in self.call("COMMAND", "LIST")}
