@@ -45,6 +45,8 @@ use crate::worker::Worker;
 const HOLD_LIMIT: Duration = Duration::from_secs(5);
 /// How often a held connection looks again, for the conditions that time alone changes.
 const HOLD_RECHECK: Duration = Duration::from_millis(25);
+/// More than this is sent at once, while it is still in the cache.
+const MAX_DEFERRED_BYTES: usize = 4 << 10;
 const BATCHES_PER_TURN: usize = 8;
 const MAX_EARLY_INPUT_BYTES: usize = 1 << 30;
 
@@ -113,7 +115,9 @@ impl<P: Platform> Client<P> {
                 // Boxed, so that the many connections that never wait stay small.
                 Box::pin(self.wait(stream, pause)).await?;
             } else {
-                let_others_execute().await;
+                if connection.reply.out.len() < MAX_DEFERRED_BYTES {
+                    let_others_execute().await;
+                }
                 poll_fn(|cx| self.poll_transfer(cx, stream, pause)).await?;
             }
         }

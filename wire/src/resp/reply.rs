@@ -152,6 +152,10 @@ impl Reply {
             10..100 => {
                 self.out.push(&[kind, b'0' + number as u8 / 10, b'0' + number as u8 % 10, b'\r', b'\n'])
             }
+            100..1000 => {
+                let digit = |power: i64| b'0' + (number / power % 10) as u8;
+                self.out.push(&[kind, digit(100), digit(10), digit(1), b'\r', b'\n'])
+            }
             _ => self.long_number_line(kind, number),
         }
     }

@@ -42,7 +42,8 @@ pub fn churn(options: &Options) -> anyhow::Result<()> {
         let write = || {
             CHURN_VALUE_BYTES.iter().enumerate().try_for_each(|(phase, bytes)| {
                 let template = Template::parse(&format!("SET {phase}:{{key}} {{{bytes}}} EX 3600"))?;
-                load::fill(measured.port, &[template], 2 * CHURN_LIMIT / (14 + bytes))
+                load::Script::fills(&[template], 2 * CHURN_LIMIT / (14 + bytes))
+                    .try_for_each(|script| load::once(measured.port, &script, 4))
             })
         };
         figures
