@@ -89,10 +89,10 @@ fn a_large_stream_is_copied_in_pieces_and_freed_in_steps() {
     }
     let whole = "XINFO STREAM log FULL COUNT 0";
     assert!(steps > 10 && replica.bench.run(whole) == bench.run(whole));
-    while bench.store.free_step() {}
+    while bench.store.tidy_step() {}
     for (line, reply) in [("XGROUP DESTROY log g", "1"), ("XTRIM log MAXLEN 0", "40000")] {
         assert_eq!((bench.run(line), bench.store.has_litter()), (reply.into(), true));
-        while bench.store.free_step() {}
+        while bench.store.tidy_step() {}
     }
     assert_eq!((bench.run("DEL log"), bench.store.totals().bytes), ("1".into(), 0));
 }
