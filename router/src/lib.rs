@@ -7,6 +7,7 @@
 mod net;
 mod process;
 mod proxy;
+mod roster;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -101,11 +102,12 @@ impl<P: Platform> Router<P> {
 
     async fn accept(&self, port: &Port<P>, mode: Mode) {
         for worker in self.workers.iter().cycle() {
-            let (stream, _) = port.accept().await;
+            let (stream, address) = port.accept().await;
             let Some(seat) = self.process.take_seat() else {
                 self.refuse(stream);
                 continue;
             };
+            self.process.roster.add(seat.id, address, self.platform.now());
             if let Ok(stream) = self.platform.park(stream) {
                 let _ = worker.send(Arrival { stream, mode, seat });
             }

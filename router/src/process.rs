@@ -1,13 +1,20 @@
-//! What a router's threads share beside the map: its identity and its count of clients.
+//! What a router's threads share beside the map: its identity, its clients, and the settings that it has passed on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::Duration;
 
-use seawall_wire::address::Name;
+use parking_lot::Mutex;
+use seawall_wire::address::{Address, Name};
+use seawall_wire::answers::ClusterMap;
+use seawall_wire::slot::{SLOT_COUNT, Slot};
 use seawall_wire::time::Mono;
+use seawall_wire::topology::{self, ClusterId, Member, Settings, Shard, Succession, Topology};
 
 use crate::Config;
+use crate::roster::Roster;
 
 /// Over both ports.
 pub const MAX_CLIENTS: usize = 10_000;
@@ -19,6 +26,12 @@ pub struct Process {
     pub redirect_port: Option<u16>,
     pub boot: u64,
     pub started: Mono,
+    pub announce: Address,
+    /// What cluster clients are told on the proxy port.
+    pub sole_owner: ClusterMap,
+    pub roster: Roster,
+    /// What `CONFIG SET` has changed through this router, for each new primary to be told.
+    settings: Mutex<BTreeMap<Vec<u8>, Vec<u8>>>,
     connected: AtomicUsize,
     accepted: AtomicU64,
 }
@@ -31,6 +44,10 @@ impl Process {
             redirect_port: config.redirect_port,
             boot,
             started,
+            announce: config.announce.clone(),
+            sole_owner: sole_owner(&config.announce, boot),
+            roster: Roster::default(),
+            settings: Mutex::default(),
             connected: AtomicUsize::new(0),
             accepted: AtomicU64::new(0),
         }
@@ -43,6 +60,14 @@ impl Process {
         Some(Seat { id: self.accepted.fetch_add(1, Relaxed) + 1, process: Arc::clone(self) })
     }
 
+    pub fn remember_settings<'a>(&self, pairs: impl Iterator<Item = (&'a [u8], &'a [u8])>) {
+        self.settings.lock().extend(pairs.map(|(name, value)| (name.to_ascii_lowercase(), value.to_vec())));
+    }
+
+    pub fn settings(&self) -> BTreeMap<Vec<u8>, Vec<u8>> {
+        self.settings.lock().clone()
+    }
+
     pub fn connected(&self) -> usize {
         self.connected.load(Relaxed)
     }
@@ -50,6 +75,25 @@ impl Process {
     pub fn accepted(&self) -> u64 {
         self.accepted.load(Relaxed)
     }
+}
+
+/// A map in which the server at `address` is the only node.
+fn sole_owner(address: &Address, boot: u64) -> ClusterMap {
+    let settings = Settings { shards: 1, replicas: 0, failover_timeout: Duration::ZERO };
+    let (mut topology, name) = (Topology::new(ClusterId(boot), settings), Name::from(address));
+    let member =
+        Member { serial: 0, incarnation: 0, boot, address: address.clone(), zone: None, shard: Some(0) };
+    topology.members.insert(name.clone(), member);
+    topology.shards.push(Shard {
+        slots: vec![0..=SLOT_COUNT as Slot - 1],
+        version: 1,
+        epoch: 1,
+        succession: Succession::Formation,
+        primary: topology::Process { name: name.clone(), incarnation: 0 },
+        eligible: Vec::new(),
+        restarts: 0,
+    });
+    ClusterMap::new(Arc::new(topology), Some(name))
 }
 
 /// A client's place under [`MAX_CLIENTS`], until it is dropped.
@@ -61,6 +105,7 @@ pub struct Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
+        self.process.roster.remove(self.id);
         self.process.connected.fetch_sub(1, Relaxed);
     }
 }

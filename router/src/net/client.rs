@@ -33,7 +33,7 @@ pub(super) async fn serve<P: Platform>(worker: Rc<Worker<P>>, stream: P::Stream,
         tracing::debug!(client = seat.id, %error, "lost a client");
     }
     drop(connection);
-    worker.proxy.borrow_mut().clients.get(id).hang_up();
+    worker.proxy.borrow_mut().hang_up(id);
     // It keeps its seat meanwhile, so that reconnecting is no way around the limits.
     poll_fn(|cx| {
         let clients = &mut worker.proxy.borrow_mut().clients;

@@ -5,6 +5,7 @@ use seawall_wire::resp::{Protocol, Reply, Requests};
 use seawall_wire::time::Mono;
 
 use super::Signal;
+use super::call::Modes;
 use super::lane::Answer;
 use super::order::Order;
 use super::wait::{Wait, Writes};
@@ -48,6 +49,7 @@ pub struct Client {
     pub(super) lane_protocol: Protocol,
     pub(super) writes: Writes,
     pub(super) wait: Option<Wait>,
+    pub(super) modes: Modes,
     /// Since when a request has been waiting for the cluster to form.
     pub(super) held_since: Option<Mono>,
     pub(super) has_reminder: bool,
@@ -71,6 +73,7 @@ impl Client {
             lane_protocol: Protocol::default(),
             writes: Writes::default(),
             wait: None,
+            modes: Modes::default(),
             held_since: None,
             has_reminder: false,
             is_output_due: false,
@@ -95,11 +98,11 @@ impl Client {
     }
 
     pub fn is_blocked(&self) -> bool {
-        self.wait.is_some()
+        self.wait.is_some() || self.modes.blocked.is_some()
     }
 
     /// The connection is over. What is in flight still runs, and its replies are thrown away.
-    pub fn hang_up(&mut self) {
+    pub(super) fn hang_up(&mut self) {
         self.is_gone = true;
         (self.requests, self.reply, self.order) = Default::default();
         self.signal.raise();

@@ -2,31 +2,25 @@
 
 use bytes::Buf;
 use seawall_wire::answers::{Mode, Server};
-use seawall_wire::command::table::{ClientCommand, PubSubCommand, ServerCommand};
-use seawall_wire::command::{self, Command, Fanout, Flags, Merge, Spec};
+use seawall_wire::command::table::{
+    AdminCommand, ClientCommand, PubSubCommand, ServerCommand, SessionCommand, TransactionCommand,
+};
+use seawall_wire::command::{self, Command, Flags, Spec};
 use seawall_wire::error::CommandError;
-use seawall_wire::resp::Reply;
-use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
-use super::lane::{Part, Ticket};
-use super::local::{Local, needs_a_node, needs_its_own_connection};
+use super::blocking::{Blocked, Timeout};
+use super::call::{Outcome, Step};
+use super::feeds::Kind;
+use super::gather::{self, Question};
+use super::local::{Keyspace, Local, needs_a_node, needs_its_own_connection};
 use super::merge::Combine;
-use super::order::Place;
-use super::split::{Cursor, write_with};
+use super::subscriber::change_of;
 use super::wait::Wait;
 use super::{ClientId, HOLD_LIMIT, Intake, Proxy};
 
 /// A client's limits are checked between batches of this many requests.
 pub(super) const BATCH: usize = 128;
-
-enum Step {
-    Forwarded,
-    /// The reply is in the scratch buffer.
-    Answered,
-    /// The request is to be looked at again when the client is next signalled.
-    Stalled(Intake),
-}
 
 impl Proxy {
     /// Serves as much of a client's input as may be served now.
@@ -68,8 +62,13 @@ impl Proxy {
                 Ok(Step::Forwarded) => {}
                 Ok(Step::Answered) => self.answer(id),
                 Ok(Step::Stalled(intake)) => return intake,
+                Ok(Step::Later(intake)) => {
+                    self.clients.remind(id);
+                    return intake;
+                }
                 Err(error) => {
-                    self.scratch.error(&error);
+                    let (mut call, modes) = self.call(id, now);
+                    modes.transaction.refuse(&error, &mut call);
                     self.answer(id);
                 }
             }
@@ -90,50 +89,100 @@ impl Proxy {
     }
 
     #[inline]
-    fn step(&mut self, id: ClientId, now: Mono) -> Result<Step, CommandError> {
+    fn step(&mut self, id: ClientId, now: Mono) -> Outcome {
         let client = self.clients.get(id);
-        let args = client.requests.get(client.batch.start);
-        let spec = command::resolve(args)?;
-        let (mode, reply) = (client.mode, &mut self.scratch);
+        let spec = command::resolve(client.requests.get(client.batch.start))?;
+        self.scratch.protocol = client.reply.protocol;
+        if client.modes.subscriber.is_some() || client.modes.transaction.queues(spec) {
+            let (mut call, modes) = self.call(id, now);
+            if let Some(outcome) = modes.subscriber.as_ref().and_then(|it| it.intercept(spec, &mut call)) {
+                return outcome;
+            }
+            if modes.transaction.queues(spec) {
+                return modes.transaction.queue(spec, &mut call);
+            }
+        }
+        match spec.command {
+            Command::Data(_) => self.route(id, spec, now),
+            _ => self.step_other(id, spec, now),
+        }
+    }
+
+    #[inline(never)]
+    fn step_other(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Outcome {
+        let client = self.clients.get(id);
+        let (args, mode, reply) = (client.requests.get(client.batch.start), client.mode, &mut self.scratch);
         let local = Local { process: &self.process, map: self.shards.map(), mode };
-        reply.protocol = client.reply.protocol;
+        let (is_proxy, roster) = (mode == Mode::Standalone, &self.process.roster);
         match spec.command {
             // Cluster clients prepare a seed like any node. It serves no key, so these have nothing to do.
             Command::Client(ClientCommand::Tracking | ClientCommand::NoEvict | ClientCommand::NoTouch)
-                if mode == Mode::Cluster =>
+                if !is_proxy =>
             {
                 reply.ok()
             }
-            Command::PubSub(PubSubCommand::Publish | PubSubCommand::SPublish) => {
+            Command::Client(ClientCommand::List) => {
+                reply.verbatim(roster.describe(&roster.select(args)?, &self.process.announce, now));
+            }
+            Command::Client(ClientCommand::Info) => {
+                reply.verbatim(roster.describe(&[client.session.id], &self.process.announce, now));
+            }
+            // It is not held, because if it failed the commands after it would run one by one.
+            Command::Transaction(TransactionCommand::Multi) if is_proxy => {
+                return self.route_other(id, spec, now);
+            }
+            Command::Data(_)
+            | Command::Script(_)
+            | Command::PubSub(PubSubCommand::Publish | PubSubCommand::SPublish)
+            | Command::Server(ServerCommand::Wait | ServerCommand::WaitAof) => {
+                return self.route(id, spec, now);
+            }
+            Command::Transaction(_) | Command::PubSub(_) | Command::Admin(AdminCommand::ConfigSet)
+                if is_proxy =>
+            {
                 return self.route(id, spec, now);
             }
             Command::Transaction(_) | Command::Admin(_) | Command::Client(_) | Command::PubSub(_) => {
                 return Err(needs_its_own_connection(spec));
             }
-            Command::Data(_) if spec.is(Flags::BLOCKING) && mode == Mode::Standalone => {
-                return Err(needs_its_own_connection(spec));
-            }
-            Command::Data(_)
-            | Command::Script(_)
-            | Command::Server(ServerCommand::Wait | ServerCommand::WaitAof) => {
+            Command::Server(ServerCommand::Info | ServerCommand::ConfigGet)
+                if is_proxy && self.shards.count() > 0 =>
+            {
                 return self.route(id, spec, now);
             }
+            // Cluster clients send these to every node, and the proxy port says that it is one.
+            Command::Session(
+                SessionCommand::ReadOnly | SessionCommand::ReadWrite | SessionCommand::Asking,
+            ) => reply.ok(),
             Command::Session(command) => {
                 let server =
                     Server { mode, is_replica: false, has_databases: false, unix_time: (self.unix_time)() };
                 client.session.execute(command, args, server, reply)?;
                 client.reply.protocol = reply.protocol;
+                if command == SessionCommand::Reset {
+                    self.leave_modes(id);
+                }
+                if command != SessionCommand::Ping {
+                    self.show(id);
+                }
             }
-            Command::Server(ServerCommand::Info) => local.info(args, now, reply),
+            Command::Server(ServerCommand::Info) => local.info(args, Keyspace::default(), now, reply),
             Command::Server(ServerCommand::Role) => local.role(reply),
-            Command::Server(ServerCommand::ConfigGet) => local.config(args, reply),
+            Command::Server(ServerCommand::ConfigGet) => local.config(args, [].into_iter(), reply),
             Command::Cluster(command) => local.cluster(command, spec, args, reply)?,
         }
         Ok(Step::Answered)
     }
 
+    /// Brings the client's line in `CLIENT LIST` up to date.
+    fn show(&mut self, id: ClientId) {
+        let client = self.clients.get(id);
+        let counts = client.modes.subscriber.as_ref().map_or([0; 3], |subscriber| subscriber.counts());
+        self.process.roster.update(&client.session, client.reply.protocol, counts);
+    }
+
     #[inline]
-    fn route(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Result<Step, CommandError> {
+    fn route(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Outcome {
         let client = self.clients.get(id);
         if self.shards.count() == 0 {
             if now.since(*client.held_since.get_or_insert(now)) >= HOLD_LIMIT {
@@ -152,10 +201,47 @@ impl Proxy {
             }
             client.lane_protocol = client.reply.protocol;
         }
-        match spec.fanout {
-            Fanout::Shards(Merge::Min) if spec.is(Flags::BLOCKING) => self.wait(id, now),
+        match spec.command {
+            Command::Data(_) if !spec.is(Flags::BLOCKING) => {
+                self.forward(id, spec, now).map(|()| Step::Forwarded)
+            }
+            _ => self.route_other(id, spec, now),
+        }
+    }
+
+    #[inline(never)]
+    fn route_other(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Outcome {
+        let (mut call, modes) = self.call(id, now);
+        let mut gather = |question, call| gather::step(&mut modes.is_gathering, question, call);
+        match spec.command {
+            Command::Data(_) if let Some(timeout) = Timeout::find(spec, call.args) => {
+                Blocked::step(&mut modes.blocked, spec, timeout, &mut call)
+            }
+            Command::Transaction(command) => modes.transaction.execute(command, spec, &mut call),
+            Command::PubSub(command) if let Some((kind, is_joining)) = change_of(command) => {
+                self.subscribe(id, kind, is_joining, now)
+            }
+            Command::Server(ServerCommand::Info) => gather(Question::Info, &mut call),
+            Command::Server(ServerCommand::ConfigGet) => gather(Question::ConfigGet, &mut call),
+            Command::Admin(AdminCommand::ConfigSet) => gather(Question::ConfigSet, &mut call),
+            Command::Server(ServerCommand::Wait | ServerCommand::WaitAof) => self.wait(id, now),
             _ => self.forward(id, spec, now).map(|()| Step::Forwarded),
         }
+    }
+
+    fn subscribe(&mut self, id: ClientId, kind: Kind, is_joining: bool, now: Mono) -> Outcome {
+        self.subscribers.insert(id);
+        let (mut call, modes) = self.call(id, now);
+        let subscriber = modes.subscriber.get_or_insert_default();
+        let outcome = subscriber.step(kind, is_joining, &mut call);
+        if !subscriber.is_waiting() {
+            if subscriber.counts() == [0; 3] && subscriber.lanes().next().is_none() {
+                modes.subscriber = None;
+                self.subscribers.remove(&id);
+            }
+            self.show(id);
+        }
+        outcome
     }
 
     fn redirect(&mut self, id: ClientId, spec: &Spec) -> CommandError {
@@ -167,66 +253,7 @@ impl Proxy {
         slot.zip(self.shards.map()).map_or(CommandError::CROSS_SLOT, |(slot, map)| map.redirect(slot))
     }
 
-    #[inline]
-    fn forward(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Result<(), CommandError> {
-        let (client, shards) = (self.clients.get(id), &mut self.shards);
-        let (requests, order, protocol) = (&client.requests, &mut client.order, client.lane_protocol);
-        let (args, is_write) =
-            (requests.get(client.batch.start), spec.is(Flags::WRITE | Flags::MAY_WRITE | Flags::PUBSUB));
-        let whole = |out: &mut Reply| match requests.raw(client.batch.start) {
-            Some(raw) => out.out.push(raw),
-            None => out.bulks(args.iter()),
-        };
-        let part = |place: Place, slot: Option<Slot>| Part {
-            ticket: Ticket { client: id as u32, place },
-            slot,
-            is_write,
-            since: now,
-        };
-        let queued = &mut client.bytes_in_flight;
-        match spec.fanout {
-            Fanout::None | Fanout::Keys(_) if let Some(slot) = self.splitter.common_slot(spec, args) => {
-                let lane = shards.shared_lane(shards.owner(slot), protocol);
-                *queued += lane.push(part(order.reserve(1, Combine::Whole), Some(slot)), whole);
-            }
-            Fanout::None => return Err(CommandError::CROSS_SLOT),
-            Fanout::Keys(how) => {
-                let split = self.splitter.split(spec, args)?;
-                let first = match how {
-                    Merge::Join => order.reserve(split.key_count(), Combine::Elements),
-                    _ => order.reserve(split.parts().count(), Combine::Merged { how, is_write }),
-                };
-                for (mut offset, keys) in (0..).zip(split.parts()) {
-                    if how == Merge::Join {
-                        offset = keys[0].rank;
-                        for pair in keys.windows(2) {
-                            order.chain(first.wrapping_add(pair[0].rank), first.wrapping_add(pair[1].rank));
-                        }
-                    }
-                    let (place, slot) = (first.wrapping_add(offset), keys[0].slot);
-                    let lane = shards.shared_lane(shards.owner(slot), protocol);
-                    *queued += lane.push(part(place, Some(slot)), |out| split.write(keys, out));
-                }
-            }
-            Fanout::Shards(how) => {
-                let first = order.reserve(shards.count().into(), Combine::Merged { how, is_write });
-                for shard in 0..shards.count() {
-                    let place = first.wrapping_add(shard.into());
-                    *queued += shards.shared_lane(shard, protocol).push(part(place, None), whole);
-                }
-            }
-            Fanout::Cursor => {
-                let last = shards.count() - 1;
-                let Cursor { shard, within } = Cursor::parse(&args[1], last)?;
-                let place = order.reserve(1, Combine::Step { shard, is_last_shard: shard == last });
-                let step = |out: &mut Reply| write_with(args, 1, within.to_string().as_bytes(), out);
-                *queued += shards.shared_lane(shard, protocol).push(part(place, None), step);
-            }
-        }
-        Ok(())
-    }
-
-    fn wait(&mut self, id: ClientId, now: Mono) -> Result<Step, CommandError> {
+    fn wait(&mut self, id: ClientId, now: Mono) -> Outcome {
         let (client, shards) = (self.clients.get(id), &mut self.shards);
         let args = client.requests.get(client.batch.start);
         let wait = match client.wait.take() {
@@ -243,7 +270,7 @@ impl Proxy {
                 wait
             }
         };
-        client.bytes_in_flight += wait.ask(args, id as u32, &mut client.order, shards, now)?;
+        client.bytes_in_flight += wait.ask(args, id, &mut client.order, shards, now)?;
         client.wait = Some(wait);
         Ok(Step::Stalled(Intake::SetAside))
     }

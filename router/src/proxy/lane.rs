@@ -7,6 +7,9 @@
 //! So once a node refuses a part, the link sends nothing new until it has *drained*: only with
 //! every sent part answered is it known what may be repeated.
 
+mod held;
+mod unit;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -18,8 +21,10 @@ use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, ShardId};
 
+pub use self::held::{Holder, has_not_run};
+use self::unit::Unit;
 use super::order::Place;
-use super::{HOLD_LIMIT, Signal};
+use super::{ClientId, HOLD_LIMIT, Signal};
 
 /// A link that owes replies is dropped after this long without a byte.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(5);
@@ -64,7 +69,28 @@ pub struct Part {
     /// `None` if it concerns the whole shard.
     pub slot: Option<Slot>,
     pub is_write: bool,
+    /// How many replies come before the one that answers it.
+    pub preludes: u32,
     pub since: Mono,
+}
+
+impl Part {
+    /// A read of the whole shard.
+    #[inline]
+    pub fn new(client: ClientId, place: Place, since: Mono) -> Self {
+        Self {
+            ticket: Ticket { client: client as u32, place },
+            slot: None,
+            is_write: false,
+            preludes: 0,
+            since,
+        }
+    }
+
+    /// One whose reply is for no client.
+    pub fn unheeded(since: Mono) -> Self {
+        Self::new(i32::MAX as ClientId, 0, since)
+    }
 }
 
 pub struct Answer<'a> {
@@ -105,6 +131,11 @@ enum Link {
 pub struct Lane {
     pub signal: Signal,
     pub protocol: Protocol,
+    pub(super) holder: Option<Holder>,
+    /// A blocked command is not expected to be answered before this.
+    pub(super) quiet_until: Mono,
+    /// The last try to reach its target failed.
+    pub(super) is_unreachable: bool,
     shard: ShardId,
     target: Option<Target>,
     link: Link,
@@ -116,6 +147,7 @@ pub struct Lane {
     requests: Reply,
     sent: usize,
     scanner: ReplyScanner,
+    unit: Unit,
     last_progress: Mono,
 }
 
@@ -124,6 +156,9 @@ impl Lane {
         Self {
             signal: Signal::default(),
             protocol,
+            holder: None,
+            quiet_until: Mono::PAST,
+            is_unreachable: false,
             shard,
             target,
             link: Link::Down { redial_at: Mono::PAST },
@@ -133,6 +168,7 @@ impl Lane {
             requests: Reply::default(),
             sent: 0,
             scanner: ReplyScanner::default(),
+            unit: Unit::default(),
             last_progress: Mono::PAST,
         }
     }
@@ -171,7 +207,7 @@ impl Lane {
     }
 
     pub fn on_link_open(&mut self) {
-        self.link = Link::Open;
+        (self.link, self.is_unreachable) = (Link::Open, false);
     }
 
     #[inline]
@@ -219,8 +255,18 @@ impl Lane {
         deliver: &mut impl FnMut(Answer<'_>),
     ) -> Result<(), MalformedReply> {
         let (index, start) = self.answered();
-        let awaited = self.queue.get(index).filter(|queued| start + queued.len as usize <= self.sent);
-        let Queued { part, len, .. } = *awaited.ok_or(MalformedReply)?;
+        let Queued { part, len, .. } = *self.queue.get(index).ok_or(MalformedReply)?;
+        let last;
+        let reply = if part.preludes == 0 {
+            reply
+        } else {
+            last = self.unit.take(part.preludes, reply);
+            let Some(last) = &last else { return Ok(()) };
+            last
+        };
+        if start + len as usize > self.sent {
+            return Err(MalformedReply);
+        }
         let (len, written) = (len as usize, part.is_write.then_some((self.shard, self.link_epoch)));
         let answer = Answer { ticket: part.ticket, reply, request_bytes: len, written };
         let is_refused = reply[0] == b'-' && self.is_refusal(reply, now.since(part.since));
@@ -295,8 +341,9 @@ impl Lane {
         if self.target == target {
             return;
         }
-        self.target = target;
-        if is_planned && self.sent > 0 {
+        (self.target, self.is_unreachable) = (target, false);
+        if is_planned && self.sent > 0 && !matches!(self.holder, Some(Holder::Subscriber(_))) {
+            self.quiet_until = self.quiet_until.min(now);
             self.begin_drain();
             self.is_superseded = true;
         } else {
@@ -305,13 +352,14 @@ impl Lane {
     }
 
     pub(super) fn on_link_lost(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
+        self.is_unreachable = self.link == Link::Dialling;
         let redial_at = if self.is_superseded { now } else { now + REDIAL_PAUSE };
         self.restart(Link::Down { redial_at }, deliver);
     }
 
     /// Closes a link that has had nothing to do for `limit`.
     pub(super) fn close_if_idle(&mut self, limit: Duration, now: Mono) {
-        if self.link == Link::Open && self.queue.is_empty() && now.since(self.last_progress) >= limit {
+        if self.holder.is_none() && self.has_idled(limit, now) {
             self.link = Link::Down { redial_at: now };
             self.signal.raise();
         }
@@ -319,7 +367,7 @@ impl Lane {
 
     pub(super) fn tick(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
         let Some(oldest) = self.queue.front() else { return self.queue.shrink_to(MAX_IDLE_PARTS) };
-        let silence = now.since(self.last_progress.max(oldest.part.since));
+        let silence = now.since(self.last_progress.max(oldest.part.since).max(self.quiet_until));
         let limit = if self.is_superseded { HANDED_OVER_SILENCE_LIMIT } else { SILENCE_LIMIT };
         if matches!(self.link, Link::Open | Link::Draining { .. }) {
             if silence < limit {
@@ -364,9 +412,12 @@ impl Lane {
                 self.requests.out.push(&bytes.out.chunk()[range]);
             }
         }
+        if self.holder.is_some() && !matches!(self.link, Link::Down { .. } | Link::Dialling) {
+            self.give_up(deliver);
+        }
         // With nothing to repeat there is no reason to rest.
         self.link = if next == Link::Resting && self.queue.is_empty() { Link::Open } else { next };
-        (self.sent, self.is_superseded, self.scanner) = Default::default();
+        (self.sent, self.is_superseded, self.scanner, self.unit) = Default::default();
         self.signal.raise();
     }
 }

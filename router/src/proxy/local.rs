@@ -16,8 +16,15 @@ pub struct Local<'a> {
     pub mode: Mode,
 }
 
+/// The sums over the shards.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Keyspace {
+    pub keys: i64,
+    pub expires: i64,
+}
+
 impl Local<'_> {
-    pub fn info(&self, args: Args<'_>, now: Mono, reply: &mut Reply) {
+    pub fn info(&self, args: Args<'_>, Keyspace { keys, expires }: Keyspace, now: Mono, reply: &mut Reply) {
         let (process, mut info) = (self.process, Info::new(args));
         if info.section("Server") {
             info.identity(self.mode, self.port(), process.boot, now.since(process.started))
@@ -42,6 +49,9 @@ impl Local<'_> {
         if info.section("Cluster") {
             info.field("cluster_enabled", u8::from(self.mode == Mode::Cluster));
         }
+        if info.section("Keyspace") && keys > 0 {
+            info.field("db0", format_args!("keys={keys},expires={expires},avg_ttl=0"));
+        }
         info.finish(reply);
     }
 
@@ -52,14 +62,26 @@ impl Local<'_> {
         reply.array(0);
     }
 
-    pub fn config(&self, args: Args<'_>, reply: &mut Reply) {
+    /// The router's own settings take the place of those of a node.
+    pub fn config<'a>(
+        &self,
+        args: Args<'_>,
+        of_node: impl Iterator<Item = (&'a str, &'a str)>,
+        reply: &mut Reply,
+    ) {
         let (port, max_clients) = (self.port().to_string(), MAX_CLIENTS.to_string());
         let is_cluster = if self.mode == Mode::Cluster { "yes" } else { "no" };
-        config_get(
-            args,
-            &[("cluster-enabled", is_cluster), ("maxclients", &max_clients), ("port", &port)],
-            reply,
-        );
+        let own = [
+            ("cluster-enabled", is_cluster),
+            ("databases", "1"),
+            ("maxclients", &max_clients),
+            ("port", &port),
+        ];
+        let mut settings = own.to_vec();
+        for (name, value) in of_node.filter(|(name, _)| own.iter().all(|(taken, _)| taken != name)) {
+            settings.push((name, value));
+        }
+        config_get(args, &settings, reply);
     }
 
     pub fn cluster(
@@ -70,17 +92,21 @@ impl Local<'_> {
         reply: &mut Reply,
     ) -> Result<(), CommandError> {
         use ClusterCommand as C;
-        if self.mode == Mode::Standalone {
-            return Err(CommandError::CLUSTER_DISABLED);
-        }
-        let map = self.map.ok_or(CommandError::CLUSTER_DOWN);
+        let shown = if self.mode == Mode::Standalone { Some(&self.process.sole_owner) } else { self.map };
+        let map = shown.ok_or(CommandError::CLUSTER_DOWN);
         match command {
             C::Slots => map?.cluster_slots(reply),
             C::Shards => map?.cluster_shards(reply),
             C::Nodes => map?.cluster_nodes(reply),
-            C::Info => ClusterMap::cluster_info(self.map, reply),
+            C::Info => ClusterMap::cluster_info(shown, reply),
             C::KeySlot => reply.int(key_slot(&args[2]).into()),
+            C::MyId if let Some((map, myself)) = shown.and_then(|map| Some((map, map.myself()?))) => {
+                reply.bulk(map.topology().node_id(myself));
+            }
             C::MyId => reply.bulk(format!("{:040x}", self.process.boot)),
+            C::CountKeysInSlot | C::GetKeysInSlot if self.mode == Mode::Standalone => {
+                return Err(needs_its_own_connection(spec));
+            }
             C::CountKeysInSlot | C::GetKeysInSlot => return Err(needs_a_node(spec)),
         }
         Ok(())
@@ -96,8 +122,7 @@ pub fn needs_a_node(spec: &Spec) -> CommandError {
     format!("ERR the redirect port holds no data; send '{}' to a node from CLUSTER SLOTS", spec.name).into()
 }
 
-/// The proxy's links to the nodes are shared, so none can keep a client's state or wait for it.
+/// For a command that concerns one node, or a connection to one.
 pub fn needs_its_own_connection(spec: &Spec) -> CommandError {
-    format!("ERR the router does not carry '{}'; use a cluster client, which talks to the nodes", spec.name)
-        .into()
+    format!("ERR the router does not carry '{}'; send it to a node", spec.name).into()
 }

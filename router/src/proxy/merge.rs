@@ -1,8 +1,10 @@
 //! Makes one reply of the replies to a request's parts.
 
+use std::collections::BTreeSet;
+
 use seawall_wire::command::Merge;
 use seawall_wire::error::CommandError;
-use seawall_wire::resp::{Reply, first_line, parse_int};
+use seawall_wire::resp::{Reply, ReplyScanner, first_line, parse_int};
 use seawall_wire::topology::ShardId;
 
 use super::split::Cursor;
@@ -24,12 +26,33 @@ pub enum Combine {
         shard: ShardId,
         is_last_shard: bool,
     },
+    /// One of the replies that are not null, chosen by this number.
+    OneOf(u16),
+    /// Arrays are joined without repeats.
+    Union,
+    /// The greatest number, or of arrays the greatest at each position.
+    Greatest,
     /// Not for the client: the router reads the replies itself.
     Kept,
 }
 
 pub fn is_error(reply: &[u8]) -> bool {
     reply.starts_with(b"-")
+}
+
+pub fn is_null(reply: &[u8]) -> bool {
+    matches!(reply, b"_\r\n" | b"$-1\r\n" | b"*-1\r\n")
+}
+
+/// The values in an array, map or push, each as it was written.
+pub fn elements(reply: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = first_line(reply).map_or(&[][..], |(.., rest)| rest);
+    std::iter::from_fn(move || rest.split_off(..ReplyScanner::default().scan(rest).ok()??))
+}
+
+/// The content of a bulk string.
+pub fn text(value: &[u8]) -> &[u8] {
+    first_line(value).and_then(|(.., rest)| rest.strip_suffix(b"\r\n")).unwrap_or_default()
 }
 
 #[inline]
@@ -84,6 +107,24 @@ fn merge<'a>(
         Combine::Merged { how: Merge::Join, .. } => {
             out.array(replies.clone().map(number).sum::<Option<i64>>()?.try_into().ok()?);
             replies.filter_map(first_line).for_each(|(.., elements)| out.out.push(elements));
+        }
+        Combine::OneOf(draw) => {
+            let found: Vec<_> = replies.clone().filter(|reply| !is_null(reply)).collect();
+            out.out.push(found.get(usize::from(draw) % found.len().max(1)).copied().or(replies.next())?);
+        }
+        Combine::Union => out.bulks(replies.flat_map(elements).map(text).collect::<BTreeSet<_>>()),
+        Combine::Greatest if replies.clone().all(|reply| reply[0] == b':') => {
+            out.int(replies.map(number).max()??)
+        }
+        Combine::Greatest => {
+            let mut greatest: Vec<_> = elements(replies.next()?).collect();
+            for reply in replies {
+                for (kept, other) in greatest.iter_mut().zip(elements(reply)) {
+                    *kept = std::cmp::max_by_key(*kept, other, |value| number(value));
+                }
+            }
+            out.array(greatest.len());
+            greatest.into_iter().for_each(|value| out.out.push(value));
         }
         Combine::Step { shard, is_last_shard } => {
             let (.., pair) = first_line(replies.next()?)?;

@@ -5,18 +5,26 @@
 //! [`Ticket`] names the place that its reply takes among its client's replies. Nothing is allocated
 //! and nobody is woken per request: a client or a lane is signalled once for a whole batch.
 
+mod blocking;
+mod call;
 mod client;
 mod dispatch;
+mod feeds;
+mod forward;
+mod gather;
 mod lane;
 mod local;
 mod merge;
 mod order;
 mod shards;
 mod split;
+mod subscriber;
 #[cfg(test)]
 pub mod tests;
+mod transaction;
 mod wait;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -24,12 +32,12 @@ use std::time::Duration;
 pub use client::{Client, Intake};
 pub use lane::{Lane, Target};
 use seawall_wire::answers::{ClusterMap, Mode};
-use seawall_wire::resp::{MalformedReply, Reply};
+use seawall_wire::resp::{MalformedReply, Protocol, Reply};
 use seawall_wire::time::Mono;
 pub use shards::{LaneId, Shards};
 use slab::Slab;
 
-use self::lane::{Answer, Ticket};
+use self::lane::{Answer, Holder, Part, Ticket};
 use self::split::Splitter;
 use crate::process::Process;
 
@@ -83,7 +91,7 @@ impl Clients {
     #[inline]
     fn deliver(&mut self, answer: Answer<'_>) {
         let Ticket { client: id, .. } = answer.ticket;
-        if self.all[id as usize].accept(answer) {
+        if self.all.get_mut(id as usize).is_some_and(|client| client.accept(answer)) {
             self.remind(id as usize);
         }
     }
@@ -111,33 +119,98 @@ pub struct Proxy {
     process: Arc<Process>,
     unix_time: Box<dyn Fn() -> Duration>,
     splitter: Splitter,
+    subscribers: BTreeSet<ClientId>,
     /// Where the router's own replies are written before they take their turn.
     scratch: Reply,
 }
 
 impl Proxy {
     pub fn new(process: Arc<Process>, unix_time: Box<dyn Fn() -> Duration>) -> Self {
-        let (clients, shards, splitter, scratch) = Default::default();
-        Self { clients, shards, process, unix_time, splitter, scratch }
+        let (clients, shards, splitter, subscribers, scratch) = Default::default();
+        Self { clients, shards, process, unix_time, splitter, subscribers, scratch }
     }
 
     pub fn adopt(&mut self, map: Arc<ClusterMap>, now: Mono) {
+        let (old, new) = (self.shards.snapshot(), Arc::clone(map.topology()));
         self.shards.adopt(map, now, &mut |answer| self.clients.deliver(answer));
+        let mut have_slots_moved = false;
+        for (id, shard) in new.shards() {
+            let before = old.as_ref().and_then(|old| old.topology().shard(id));
+            have_slots_moved |= before.is_none_or(|before| before.slots != shard.slots);
+            if before.is_none_or(|before| before.epoch != shard.epoch) {
+                for (name, value) in self.process.settings() {
+                    let set = |out: &mut Reply| out.bulks([&b"CONFIG"[..], b"SET", &name, &value]);
+                    self.shards.shared_lane(id, Protocol::Resp2).push(Part::unheeded(now), set);
+                }
+            }
+        }
+        self.tend_subscribers(have_slots_moved, now);
         self.clients.send_reminders();
     }
 
     pub fn tick(&mut self, now: Mono) {
         self.shards.tick(now, &mut |answer| self.clients.deliver(answer));
+        self.tend_subscribers(false, now);
         self.clients.send_reminders();
     }
 
     /// Takes what a lane's link has read and not yet had used, and returns how much of it is used now.
     pub fn on_replies(&mut self, lane: LaneId, bytes: &[u8], now: Mono) -> Result<usize, MalformedReply> {
+        if let Some(Holder::Subscriber(client)) = self.shards.lanes[lane].holder {
+            return self.on_pushes(client, lane, bytes, now);
+        }
         self.shards.lanes[lane].on_replies(bytes, now, &mut |answer| self.clients.deliver(answer))
     }
 
     /// The lane's link broke, or could not be made.
     pub fn on_link_lost(&mut self, lane: LaneId, now: Mono) {
         self.shards.lanes[lane].on_link_lost(now, &mut |answer| self.clients.deliver(answer));
+    }
+
+    /// The client's connection is over. Its own links end, so that the nodes serve it nothing more.
+    pub fn hang_up(&mut self, id: ClientId) {
+        self.clients.get(id).hang_up();
+        self.leave_modes(id);
+    }
+
+    fn leave_modes(&mut self, id: ClientId) {
+        let modes = std::mem::take(&mut self.clients.get(id).modes);
+        let feeds = modes.subscriber.iter().flat_map(|subscriber| subscriber.lanes());
+        for lane in feeds.chain(modes.transaction.lane()).chain(modes.blocked.and_then(|it| it.lane())) {
+            let lane = &mut self.shards.lanes[lane];
+            lane.close(&mut |answer| self.clients.deliver(answer));
+            (lane.holder, lane.quiet_until) = (None, Mono::PAST);
+        }
+        self.subscribers.remove(&id);
+    }
+
+    fn tend_subscribers(&mut self, have_slots_moved: bool, now: Mono) {
+        for &id in &self.subscribers {
+            if let Some(subscriber) = &mut self.clients.get(id).modes.subscriber {
+                subscriber.tend(id, have_slots_moved, &mut self.shards, now);
+            }
+        }
+    }
+
+    fn on_pushes(
+        &mut self,
+        id: ClientId,
+        lane: LaneId,
+        bytes: &[u8],
+        now: Mono,
+    ) -> Result<usize, MalformedReply> {
+        let map = self.shards.snapshot().expect("the cluster has formed");
+        let (client, lane) = (self.clients.get(id), &mut self.shards.lanes[lane]);
+        let subscriber = client.modes.subscriber.as_mut().expect("it holds the lane");
+        let (shard, mut keeps_up) = (lane.shard(), true);
+        let used = lane.on_pushes(bytes, now, &mut |push| {
+            keeps_up &= subscriber.hear(push, shard, &map, &mut client.reply)
+        });
+        client.flush();
+        if !keeps_up {
+            tracing::warn!(client = client.session.id, "dropped a client that reads its messages too slowly");
+            self.hang_up(id);
+        }
+        used
     }
 }

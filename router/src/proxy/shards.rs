@@ -1,22 +1,25 @@
 //! A worker's view of the shards, and its lanes to them.
 //!
 //! Each shard has a lane for each protocol version, which all of the worker's clients share. A
-//! command that blocks borrows a *private* lane instead, so that nobody's replies wait behind it.
+//! client that blocks, watches or subscribes borrows a *private* lane, so that nobody else is affected.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_wire::answers::ClusterMap;
+use seawall_wire::error::CommandError;
 use seawall_wire::resp::Protocol;
 use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, ShardId, Succession};
 
 use super::Signal;
-use super::lane::{Answer, Lane, Target};
+use super::lane::{Answer, Holder, Lane, Target};
 
 /// For each worker and shard.
-pub(super) const MAX_PRIVATE_LANES: usize = 512;
+pub(super) const MAX_PRIVATE_LANES: usize = 2048;
+const TOO_MANY: CommandError =
+    CommandError::new("ERR too many clients of this router are blocked, watching or subscribed");
 const PRIVATE_IDLE_LIMIT: Duration = Duration::from_secs(10);
 
 pub type LaneId = usize;
@@ -58,21 +61,52 @@ impl Shards {
     }
 
     #[inline]
-    pub(super) fn shared_lane(&mut self, shard: ShardId, protocol: Protocol) -> &mut Lane {
-        &mut self.lanes[self.routes[usize::from(shard)].shared + usize::from(protocol == Protocol::Resp3)]
+    pub(super) fn shared(&self, shard: ShardId, protocol: Protocol) -> LaneId {
+        self.routes[usize::from(shard)].shared + usize::from(protocol == Protocol::Resp3)
     }
 
-    /// A RESP2 lane that nobody is using. It is the caller's for as long as it has parts.
-    pub(super) fn private_lane(&mut self, shard: ShardId) -> Option<LaneId> {
+    #[inline]
+    pub(super) fn shared_lane(&mut self, shard: ShardId, protocol: Protocol) -> &mut Lane {
+        let lane = self.shared(shard, protocol);
+        &mut self.lanes[lane]
+    }
+
+    /// A lane that nobody is using. It is the caller's for as long as it has parts.
+    pub(super) fn private_lane(
+        &mut self,
+        shard: ShardId,
+        protocol: Protocol,
+    ) -> Result<LaneId, CommandError> {
         let private = &self.routes[usize::from(shard)].private;
-        if let Some(&free) = private.iter().find(|&&lane| self.lanes[lane].is_empty()) {
-            return Some(free);
+        let mut free = private.iter().copied().filter(|&lane| self.lanes[lane].is_free());
+        if let Some(lane) = free.clone().find(|&lane| self.lanes[lane].protocol == protocol) {
+            return Ok(lane);
         }
-        (private.len() < MAX_PRIVATE_LANES).then(|| {
-            let lane = self.add_lane(shard, Protocol::Resp2);
+        if private.len() < MAX_PRIVATE_LANES {
+            let lane = self.add_lane(shard, protocol);
             self.routes[usize::from(shard)].private.push(lane);
-            lane
-        })
+            return Ok(lane);
+        }
+        let lane = free.next().ok_or(TOO_MANY)?;
+        self.lanes[lane].close(&mut |_| {});
+        self.lanes[lane].protocol = protocol;
+        Ok(lane)
+    }
+
+    /// A private lane that is the caller's until it clears [`Lane::holder`].
+    pub(super) fn hold(
+        &mut self,
+        shard: ShardId,
+        protocol: Protocol,
+        holder: Holder,
+    ) -> Result<LaneId, CommandError> {
+        let lane = self.private_lane(shard, protocol)?;
+        self.lanes[lane].holder = Some(holder);
+        Ok(lane)
+    }
+
+    pub(super) fn snapshot(&self) -> Option<Arc<ClusterMap>> {
+        self.map.clone()
     }
 
     /// Whether the primary of epoch `now` is known to have every write of the primary of epoch `then`.

@@ -9,19 +9,18 @@
 use std::time::Duration;
 
 use seawall_wire::error::CommandError;
-use seawall_wire::resp::{Args, Reply, parse_int};
+use seawall_wire::resp::{Args, Protocol, Reply, parse_int};
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, ShardId};
 
-use super::lane::{Part, Ticket};
+use super::ClientId;
+use super::lane::Part;
 use super::merge::{Combine, is_error};
 use super::order::Order;
 use super::shards::Shards;
 use super::split::write_with;
 
 const MAX_ROUND: Duration = Duration::from_secs(1);
-const TOO_MANY: CommandError =
-    CommandError::new("ERR too many clients of this router are waiting for replicas");
 
 /// By shard, the epoch of a client's oldest write that is not known to be on every replica, or 0.
 #[derive(Debug, Default)]
@@ -74,22 +73,19 @@ impl Wait {
     pub fn ask(
         &self,
         args: Args<'_>,
-        client: u32,
+        client: ClientId,
         order: &mut Order,
         shards: &mut Shards,
         now: Mono,
     ) -> Result<usize, CommandError> {
-        let lanes: Option<Vec<_>> = self.shards.iter().map(|&shard| shards.private_lane(shard)).collect();
-        let lanes = lanes.ok_or(TOO_MANY)?;
+        let lanes = self.shards.iter().map(|&shard| shards.private_lane(shard, Protocol::Resp2));
+        let lanes = lanes.collect::<Result<Vec<_>, _>>()?;
         let last = args.len() - 1;
         let timeout = self.deadline.map_or(args[last].to_vec(), |deadline| {
             deadline.since(now).min(MAX_ROUND).as_micros().div_ceil(1000).max(1).to_string().into_bytes()
         });
         let first = order.reserve(2 * lanes.len(), Combine::Kept);
-        let part = |index: usize| {
-            let ticket = Ticket { client, place: first.wrapping_add(index as u32) };
-            Part { ticket, slot: None, is_write: false, since: now }
-        };
+        let part = |index: usize| Part::new(client, first.wrapping_add(index as u32), now);
         let mut queued = 0;
         for (index, lane) in lanes.into_iter().enumerate() {
             let lane = &mut shards.lanes[lane];

@@ -61,9 +61,16 @@ def replicated() -> Iterator[Servers]:
 
 
 @contextmanager
+def routed() -> Iterator[Servers]:
+    """One shard, because with more a transaction cannot hold a command such as DBSIZE."""
+    with servers.cluster(shards=1) as cluster, servers.redis(cluster=True) as theirs:
+        yield Servers(cluster.proxy, theirs, cluster=True)
+
+
+@contextmanager
 def redis_only() -> Iterator[Servers]:
     with servers.redis(*OTHER_ENCODINGS.split()) as ours, servers.redis() as theirs:
         yield Servers(ours, theirs)
 
 
-SETUPS = {"standalone": standalone, "replicated": replicated, "redis-only": redis_only}
+SETUPS = {"standalone": standalone, "replicated": replicated, "routed": routed, "redis-only": redis_only}

@@ -29,7 +29,7 @@ fn the_replies_to_a_client_that_has_gone_reach_nobody_else() {
     let mut rig = Rig::new();
     rig.send(0, "GET a|");
     rig.send(1, "GET e|");
-    rig.proxy.clients.get(0).hang_up();
+    rig.proxy.hang_up(0);
     assert!(!rig.proxy.clients.get(0).is_idle());
     rig.exchange(A, "GET a|GET e|", "$1|A|$1|E|");
     assert!(rig.proxy.clients.get(0).is_idle());
@@ -44,7 +44,7 @@ fn waiting_clients_are_bounded() {
         assert_eq!(rig.send(client, "WAIT 1 0|"), Intake::SetAside);
     }
     rig.send(0, "WAIT 1 0|");
-    assert_eq!(rig.replies(0), "-ERR too many clients of this router are waiting for replicas|");
+    assert_eq!(rig.replies(0), "-ERR too many clients of this router are blocked, watching or subscribed|");
 }
 
 #[test]

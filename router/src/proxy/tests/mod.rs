@@ -2,9 +2,13 @@
 //!
 //! The keys `b`, `c` and `a` belong to shards 0, 1 and 2.
 
+mod blocking;
+mod cluster_wide;
 mod failover;
 mod limits;
 mod routing;
+mod subscriptions;
+mod transactions;
 mod waiting;
 
 use std::net::SocketAddr;
@@ -90,6 +94,12 @@ impl Rig {
 
     fn replace_primary(&mut self, lane: LaneId, port: u16, succession: Succession) {
         appoint(&mut self.topology, lane / 2, port, succession);
+        self.publish();
+    }
+
+    fn swap_slots(&mut self, one: LaneId, other: LaneId) {
+        let [one, other] = self.topology.shards.get_disjoint_mut([one / 2, other / 2]).unwrap();
+        std::mem::swap(&mut one.slots, &mut other.slots);
         self.publish();
     }
 

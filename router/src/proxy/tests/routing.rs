@@ -54,11 +54,11 @@ fn counts_are_added_and_every_part_must_succeed() {
 #[test]
 fn what_cannot_be_split_is_refused_before_any_of_it_is_sent() {
     let mut rig = Rig::new();
-    rig.send(0, "MSET a 1 b|MSETNX a 1 b 2|SCAN x|CLUSTER SLOTS|");
+    rig.send(0, "MSET a 1 b|MSETNX a 1 b 2|SCAN x|MONITOR|");
     assert_eq!(
         rig.replies(0),
         "-ERR wrong number of arguments for 'mset' command|-CROSSSLOT Keys in request don't hash to the same slot|\
-         -ERR invalid cursor|-ERR This instance has cluster support disabled|"
+         -ERR invalid cursor|-ERR the router does not carry 'monitor'; send it to a node|"
     );
     assert_eq!(rig.received(A) + &rig.received(B), "");
 }
@@ -116,7 +116,7 @@ fn the_redirect_port_gives_the_map_and_forwards_nothing() {
 
 #[test]
 fn each_port_says_which_kind_of_server_it_is() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::unformed();
     for (client, mode, port) in [(0, "standalone", 6379), (2, "cluster", 6380)] {
         rig.send(client, "INFO|ROLE|CONFIG GET port|");
         let replies = rig.replies(client);
@@ -126,16 +126,4 @@ fn each_port_says_which_kind_of_server_it_is() {
         );
         assert!(replies.ends_with(&format!("*3|$6|master|:0|*0|*2|$4|port|$4|{port}|")), "{replies}");
     }
-}
-
-#[test]
-fn publishing_is_forwarded_and_what_needs_a_connection_of_its_own_is_refused() {
-    let mut rig = Rig::new();
-    rig.send(0, "PUBLISH a 1|SPUBLISH a 2|PUBLISH c 3|SUBSCRIBE a|");
-    rig.exchange(B, "PUBLISH a 1|PUBLISH c 3|", ":1|:3|");
-    rig.exchange(A, "SPUBLISH a 2|", ":2|");
-    assert_eq!(
-        rig.replies(0),
-        ":1|:2|:3|-ERR the router does not carry 'subscribe'; use a cluster client, which talks to the nodes|"
-    );
 }

@@ -5,6 +5,7 @@ mod confirmation;
 mod field_cases;
 mod hard_cases;
 mod messages;
+mod router;
 mod rules;
 mod scripts;
 

@@ -5,7 +5,7 @@ use seawall_simulation::{Cut, FOREVER, Heard, LinkKind, Value};
 use super::*;
 
 /// The payloads of the messages that a subscriber has received.
-fn payloads(heard: &Heard) -> Vec<String> {
+pub fn payloads(heard: &Heard) -> Vec<String> {
     let payload = |value: &Value| match value {
         Value::Array(parts) if parts[0].to_string().ends_with("message") => {
             parts.last().map(Value::to_string)

@@ -1,0 +1,166 @@
+//! Blocking commands, each on a link of its client's own.
+//!
+//! One that is known not to have run is sent again, with the time that it has left. A long wait is
+//! made of rounds, because a link that may be silent forever has no timeout.
+
+use std::time::Duration;
+
+use seawall_wire::command::table::{DataCommand, ListCommand, SortedSetCommand};
+use seawall_wire::command::{Command, Find, Flags, Spec};
+use seawall_wire::error::CommandError;
+use seawall_wire::resp::{Args, parse_int};
+use seawall_wire::slot::Slot;
+use seawall_wire::time::Mono;
+
+use super::call::{Call, Outcome, Retry, Step};
+use super::lane::{Holder, Part, has_not_run};
+use super::merge::{Combine, elements, is_error, is_null, text};
+use super::{Intake, LaneId};
+
+/// A client goes to the back of its key's queue after each round, so they are long.
+pub(super) const MAX_ROUND: Duration = Duration::from_secs(60);
+/// A refusal after this long in a node's queue starts a new spell of retries.
+const SETTLED: Duration = Duration::from_secs(1);
+/// Longer timeouts are left to the node, which refuses those that overflow.
+const MAX_MILLIS: f64 = 1e15;
+const STALLED: Outcome = Ok(Step::Stalled(Intake::SetAside));
+
+/// Which word is a request's timeout.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeout {
+    at: usize,
+    is_in_millis: bool,
+}
+
+impl Timeout {
+    /// `None` for a read of streams that does not block.
+    pub fn find(spec: &Spec, args: Args<'_>) -> Option<Self> {
+        use DataCommand::{List, SortedSet, Stream};
+        let at = match spec.command {
+            Command::Data(Stream(_)) => {
+                let options = args.first(spec.keys[0].find.positions(args).next()? - 1);
+                let at = Find::After { keyword: "block", from: 1 }.positions(options).next()?;
+                return Some(Self { at, is_in_millis: true });
+            }
+            Command::Data(List(ListCommand::BLMPop) | SortedSet(SortedSetCommand::BZMPop)) => 1,
+            _ => args.len() - 1,
+        };
+        Some(Self { at, is_in_millis: false })
+    }
+
+    fn deadline(self, args: Args<'_>, now: Mono) -> Option<Mono> {
+        let millis = match self.is_in_millis {
+            true => parse_int(&args[self.at])? as f64,
+            false => (str::from_utf8(&args[self.at]).ok()?.parse::<f64>().ok()? * 1000.0).ceil(),
+        };
+        (0.0..MAX_MILLIS)
+            .contains(&millis)
+            .then(|| if millis == 0.0 { Mono::NEVER } else { now + Duration::from_millis(millis as u64) })
+    }
+
+    fn word(self, span: Duration) -> String {
+        let millis = span.as_micros().div_ceil(1000).max(1);
+        if self.is_in_millis { millis.to_string() } else { format!("{}.{:03}", millis / 1000, millis % 1000) }
+    }
+}
+
+#[derive(Debug)]
+pub struct Blocked {
+    words: Vec<Vec<u8>>,
+    slot: Slot,
+    /// `None` if the timeout is not valid, which the node is left to say.
+    deadline: Option<Mono>,
+    stage: Stage,
+    retry: Retry,
+}
+
+#[derive(Debug)]
+enum Stage {
+    /// It asks which ids these words, each a `$`, stand for, so that a repeat misses no entry.
+    Resolving(Vec<usize>),
+    Due,
+    Asked {
+        lane: LaneId,
+        at: Mono,
+    },
+}
+
+impl Blocked {
+    pub fn lane(&self) -> Option<LaneId> {
+        if let Stage::Asked { lane, .. } = self.stage { Some(lane) } else { None }
+    }
+
+    pub fn step(
+        state: &mut Option<Box<Self>>,
+        spec: &Spec,
+        timeout: Timeout,
+        call: &mut Call<'_>,
+    ) -> Outcome {
+        let mut blocked = match state.take() {
+            Some(blocked) => blocked,
+            None if call.is_idle() => Box::new(Self::start(spec, timeout, call)?),
+            None => return Ok(Step::Stalled(Intake::Wait)),
+        };
+        let step = blocked.advance(spec, timeout, call)?;
+        *state = (!matches!(step, Step::Answered)).then_some(blocked);
+        Ok(step)
+    }
+
+    fn start(spec: &Spec, timeout: Timeout, call: &mut Call<'_>) -> Result<Self, CommandError> {
+        let (args, slot) = (call.args, call.common_slot(spec).ok_or(CommandError::CROSS_SLOT)?);
+        let (keys, mut unresolved) = (spec.keys[0].find.positions(args), Vec::new());
+        let count = keys.len();
+        for key in keys.filter(|key| spec.is(Flags::READONLY) && args.is(key + count, "$")) {
+            let part = Part { slot: Some(slot), ..call.part(Combine::Kept) };
+            let newest: [&[u8]; 6] = [b"XREVRANGE", args.at(key), b"+", b"-", b"COUNT", b"1"];
+            call.send(call.shared_lane(call.shards.owner(slot)), part, |out| out.bulks(newest));
+            unresolved.push(key + count);
+        }
+        Ok(Self {
+            words: args.iter().map(<[u8]>::to_vec).collect(),
+            slot,
+            deadline: timeout.deadline(args, call.now),
+            stage: Stage::Resolving(unresolved),
+            retry: Retry::new(call.now),
+        })
+    }
+
+    fn advance(&mut self, spec: &Spec, timeout: Timeout, call: &mut Call<'_>) -> Outcome {
+        let Some(replies) = call.replies() else { return STALLED };
+        match std::mem::replace(&mut self.stage, Stage::Due) {
+            Stage::Resolving(unresolved) => {
+                for (at, newest) in unresolved.into_iter().zip(&replies).filter(|(_, it)| !is_error(it)) {
+                    let id = elements(newest).next().and_then(|entry| elements(entry).next());
+                    self.words[at] = id.map_or(&b"0-0"[..], text).to_vec();
+                }
+            }
+            Stage::Due => {}
+            Stage::Asked { lane, at } => {
+                let lane = &mut call.shards.lanes[lane];
+                (lane.holder, lane.quiet_until) = (None, Mono::PAST);
+                if call.now.since(at) >= SETTLED {
+                    self.retry = Retry::new(call.now);
+                }
+                if has_not_run(&replies[0]) {
+                    self.retry.postpone(call.now)?;
+                } else if !is_null(&replies[0]) || self.deadline.is_none_or(|end| end <= at + MAX_ROUND) {
+                    return call.answer(&replies[0]);
+                }
+            }
+        }
+        if call.now < self.retry.due {
+            return Ok(Step::Later(Intake::SetAside));
+        }
+        let lane = call.shards.hold(call.shards.owner(self.slot), call.protocol(), Holder::Caller)?;
+        let round = self.deadline.map(|deadline| deadline.since(call.now).min(MAX_ROUND));
+        if let Some(round) = round {
+            self.words[timeout.at] = timeout.word(round).into();
+        }
+        call.shards.lanes[lane].quiet_until = round.map_or(Mono::NEVER, |round| call.now + round);
+        let part =
+            Part { slot: Some(self.slot), is_write: spec.is(Flags::WRITE), ..call.part(Combine::Kept) };
+        call.send(lane, part, |out| out.bulks(&self.words));
+        self.stage = Stage::Asked { lane, at: call.now };
+        STALLED
+    }
+}
