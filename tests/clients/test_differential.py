@@ -28,6 +28,8 @@ def check(setup, families, seed, steps):
 def test_family_matches_redis(setup, family, seed):
     if family not in setup[1].families():
         pytest.skip("Redis has no such commands on a cluster")
+    if setup[1].routed and family not in ("blocking", "transactions"):
+        pytest.skip("the router only forwards these, which the test of all families covers")
     check(setup, [family], seed, STEPS)
 
 

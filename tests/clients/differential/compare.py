@@ -91,14 +91,20 @@ class Comparison(ExitStack):
     def generator(self, seed: int, families: list[str]) -> Generator:
         return Generator(seed, families, b"{tag}" if self.cluster else b"")
 
-    def run(self, generator: Generator, steps: int) -> Iterator[Mismatch]:
+    def run(self, generator: Generator, steps: int, one_slot: bool = False) -> Iterator[Mismatch]:
         """Starts from empty servers, and ends by comparing all their data."""
         self.both(b"FLUSHALL")
         self.both(b"SCRIPT", b"FLUSH")
         self.both(b"FUNCTION", b"FLUSH")
         for _ in range(steps):
-            yield from self.step(generator.step())
+            commands = generator.step()
+            if not one_slot or all(map(self.keeps_to_the_tag, commands)):
+                yield from self.step(commands)
         yield from self.compare_everything()
+
+    def keeps_to_the_tag(self, command: Command) -> bool:
+        keys = self.theirs.call("COMMAND", "GETKEYS", *(command[1:] if command[0] is ASIDE else command))
+        return all(key.startswith(b"{tag}") for key in items(keys) or [])
 
     def step(self, commands: list[Command]) -> Iterator[Mismatch]:
         mismatches, waiting = [], []

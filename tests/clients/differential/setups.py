@@ -18,6 +18,8 @@ class Servers:
     ours: int
     theirs: int
     cluster: bool = False
+    # A router splits commands that a Redis in cluster mode refuses, so none may span slots.
+    routed: bool = False
     replica: int | None = None
 
     def families(self) -> list[str]:
@@ -29,7 +31,7 @@ class Servers:
         with Comparison(self.ours, self.theirs, protocol, self.cluster) as comparison:
             generator = comparison.generator(seed, families)
             try:
-                yield from comparison.run(generator, steps)
+                yield from comparison.run(generator, steps, one_slot=self.routed)
             except Exception as error:
                 error.add_note(f"seed {seed}, RESP{protocol}, at or after {spell(comparison.latest)}")
                 raise
@@ -64,7 +66,7 @@ def replicated() -> Iterator[Servers]:
 def routed() -> Iterator[Servers]:
     """One shard, because with more a transaction cannot hold a command such as DBSIZE."""
     with servers.cluster(shards=1) as cluster, servers.redis(cluster=True) as theirs:
-        yield Servers(cluster.proxy, theirs, cluster=True)
+        yield Servers(cluster.proxy, theirs, cluster=True, routed=True)
 
 
 @contextmanager

@@ -35,6 +35,8 @@ fn subscribers_and_a_blocked_reader_outlast_a_failover() {
         }
         assert!(cluster.wait_for(&reader)[0].to_string().contains("1-1"));
         assert!(cluster.wait_for(&popper)[0].to_string().contains("outcome unknown"));
+        // The story's ending reads every key as a string.
+        assert_eq!(ask(cluster, &format!("DEL {stream}")), "1");
     });
 }
 
@@ -50,6 +52,6 @@ fn a_blocked_pop_outlasts_a_hand_over_and_takes_one_element() {
         assert!(!popper.is_done());
         assert_eq!(cluster.send(router, &format!("RPUSH {list} first second")), "2");
         assert!(cluster.wait_for(&popper)[0].to_string().contains("first"));
-        assert_eq!(cluster.send(router, &format!("LRANGE {list} 0 -1")), "[second]");
+        assert_eq!(cluster.send(router, &format!("LPOP {list} 5")), "[second]");
     });
 }
