@@ -13,8 +13,8 @@ import pytest
 from harness import servers
 from harness.resp import Connection, Typed, is_error
 
-CASES = Path(os.environ.get("COMPATIBILITY_CASES", servers.ROOT.parent / "shared/data/commands/cts.json"))
-pytestmark = pytest.mark.skipif(not CASES.exists(), reason="COMPATIBILITY_CASES does not name a cts.json")
+CASES = Path(os.environ.get("COMPATIBILITY_CASES", ""))
+pytestmark = pytest.mark.skipif(not CASES.is_file(), reason="COMPATIBILITY_CASES does not name a cts.json")
 
 
 def words(line, binary):

@@ -5,6 +5,9 @@ use seawall_wire::time::Mono;
 /// Milliseconds on the shard's clock, which starts as Unix time but never jumps with it.
 pub type Deadline = i64;
 
+/// As a bound, `Deadline::MAX` means that nothing expires. A key with that deadline is due at this.
+pub const LAST_DUE: Deadline = Deadline::MAX - 1;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
     /// Orders effects across workers.

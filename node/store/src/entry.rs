@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use seawall_wire::error::CommandError;
 
-use crate::clock::Deadline;
+use crate::clock::{Deadline, LAST_DUE};
 use crate::collections::{Collection, Edit, View};
 use crate::db::{Authority, Context};
 use crate::events::Class;
@@ -341,7 +341,7 @@ impl<'a, 's> Entry<'a, 's> {
         let mut new = NewItem::new(self.key.bytes, value, deadline, usage);
         if let Some(place) = self.place {
             let Err(unlike) = self.slot.items.replace_alike(place, new) else {
-                deadline.inspect(|&due| self.note_due(place, due));
+                deadline.inspect(|&due| self.note_due(place, due.min(LAST_DUE)));
                 return place;
             };
             new = unlike;

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use seawall_wire::resp::OwnedArgs;
 use seawall_wire::slot::Slot;
 
-use crate::clock::Deadline;
+use crate::clock::{Deadline, LAST_DUE};
 use crate::commands::expire_fields;
 use crate::db::Db;
 use crate::key::Key;
@@ -70,7 +70,7 @@ impl Sweep {
 
     /// Does a bounded amount of work for a primary. Returns false when it has ended a round.
     pub fn step(&mut self, db: &mut Db<'_>) -> bool {
-        let horizon = if self.takes_all { Deadline::MAX } else { db.clock().shard_ms } - 1;
+        let horizon = if self.takes_all { LAST_DUE } else { db.clock().shard_ms - 1 };
         let (dues, mut work) = (&db.context.store.dues.0, 0);
         while work < STEP_WORK {
             if self.next_segment.is_none() {
@@ -101,7 +101,7 @@ impl Sweep {
         let (mut doomed, mut hashes, mut earliest) =
             (OwnedArgs::default(), OwnedArgs::default(), Deadline::MAX);
         self.next_segment = data.items.sweep(from, horizon, &mut earliest, &store.hasher, |item| {
-            let is_doomed = item.deadline().is_some_and(|deadline| deadline <= horizon);
+            let is_doomed = item.deadline().is_some_and(|deadline| deadline.min(LAST_DUE) <= horizon);
             if is_doomed { &mut doomed } else { &mut hashes }.push(item.key());
             is_doomed
         });

@@ -12,7 +12,7 @@
 use std::slice;
 
 use super::arena::{MAX_CELL_BYTES, cell_size};
-use crate::clock::Deadline;
+use crate::clock::{Deadline, LAST_DUE};
 use crate::usage::Usage;
 use crate::value::{NewValue, Object, Type, Value};
 
@@ -193,7 +193,7 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn due(self) -> Deadline {
         let of_parts = self.boxed().map_or(Deadline::MAX, |boxed| boxed.object.due());
-        self.deadline().map_or(of_parts, |deadline| deadline.min(of_parts))
+        self.deadline().map_or(of_parts, |deadline| deadline.min(of_parts).min(LAST_DUE))
     }
 
     /// Whether its deadline, or that of its last field, is before `now`.

@@ -82,6 +82,11 @@ fn each_policy_keeps_what_its_name_says() {
 }
 
 #[test]
+fn keys_with_the_latest_possible_deadline_are_evicted_too() {
+    assert!(Bench::limited("volatile-lru", 50_000).write_all("key", 1_000, &format!("PXAT {}", i64::MAX)));
+}
+
+#[test]
 fn compaction_gives_back_the_pages_of_deleted_keys_and_keeps_the_rest() {
     let bench = Bench::primary();
     let value = |number: usize| format!("{number:0500}");
