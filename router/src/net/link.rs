@@ -42,7 +42,9 @@ pub(super) async fn keep<P: Platform>(worker: Rc<Worker<P>>, lane: LaneId) {
             ended = carry => ended,
         };
         if let Err(error) = ended {
-            if last_failure.replace(error.kind()) != Some(error.kind()) {
+            // Thousands of clients may each lose a link of their own to the same node.
+            let is_held = worker.proxy.borrow().shards.lanes[lane].is_held();
+            if !is_held && last_failure.replace(error.kind()) != Some(error.kind()) {
                 tracing::warn!(node = %target.address, %error, "no link to a primary");
             }
             worker.proxy.borrow_mut().on_link_lost(lane, platform.now());

@@ -14,6 +14,7 @@ use seawall_wire::topology::ShardId;
 
 use super::call::{Call, Outcome, Step};
 use super::feeds::{Feeds, Kind, Names};
+use super::lane::Holder;
 use super::merge::{elements, text};
 use super::{ClientId, HOLD_LIMIT, Intake, LaneId, Shards};
 
@@ -93,6 +94,7 @@ impl Subscriber {
         let lanes = &mut call.shards.lanes;
         // A link that has ended has no subscription left, and is about to be made again.
         change.lanes.retain(|&id| match &lanes[id] {
+            lane if lane.holder != Some(Holder::Subscriber(call.id)) => false,
             lane if lane.is_open() => !lane.is_empty(),
             _ => is_joining,
         });

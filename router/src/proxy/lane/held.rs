@@ -32,6 +32,10 @@ impl Lane {
         self.link == Link::Open
     }
 
+    pub fn is_held(&self) -> bool {
+        self.holder.is_some()
+    }
+
     pub fn is_free(&self) -> bool {
         self.holder.is_none() && self.queue.is_empty()
     }

@@ -37,6 +37,17 @@ fn messages_come_between_the_confirmations() {
 }
 
 #[test]
+fn an_unsubscription_does_not_wait_for_the_next_holder_of_its_link() {
+    let mut rig = subscribed();
+    rig.send(0, "UNSUBSCRIBE|");
+    rig.exchange(PRIVATE, "unsubscribe a|PING|", "+PONG|");
+    rig.pass(TICK);
+    rig.send(1, "SUBSCRIBE a|");
+    assert_eq!(rig.received(PRIVATE), "subscribe a|PING|");
+    assert_eq!(rig.replies(0), "*3|$11|unsubscribe|$1|a|:0|");
+}
+
+#[test]
 fn in_resp2_a_subscriber_may_send_little_until_it_resets() {
     let mut rig = subscribed();
     rig.send(0, "PING|GET a|RESET|PING|");
