@@ -15,6 +15,7 @@ use seawall_wire::resp::Reply;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::failover::Passage;
 use crate::roster::Card;
 use crate::shared::Shared;
 
@@ -39,6 +40,8 @@ pub struct NewClient<P: Platform> {
 /// A replica's link that has been admitted.
 pub struct NewLink<P: Platform> {
     pub pairing: Pairing,
+    /// Set if it comes from a migration's target instead.
+    pub passage: Option<Passage>,
     pub link: ParkedLink<P>,
 }
 
@@ -124,7 +127,12 @@ async fn admit_peer<P: Platform>(
     inboxes: &Inboxes<P>,
 ) -> io::Result<()> {
     let hello = link.hello(&shared.platform).await?;
+    let mut passage = None;
     let (pairing, inbox) = match hello.purpose {
+        Purpose::Import(id, pairing) => {
+            passage = shared.inspect(|agent| agent.passage(true).filter(|passage| passage.id == id).cloned());
+            (pairing, &inboxes.log_links)
+        }
         Purpose::Lease(pairing) => (pairing, &inboxes.lease_links),
         Purpose::Log(pairing) => (pairing, &inboxes.log_links),
         Purpose::Messages { boot } if boot == shared.identity.boot => {
@@ -139,11 +147,11 @@ async fn admit_peer<P: Platform>(
     if cluster != hello.cluster {
         return Err(link.refuse("this node is not in that cluster".into()).await);
     }
-    if !leads {
+    if !leads && passage.is_none() {
         return Err(link
             .refuse(format!("this node is not that replica's primary in epoch {}", pairing.epoch))
             .await);
     }
-    let _ = inbox.send(NewLink { pairing, link: ParkedLink::admit(&shared.platform, link).await? });
+    let _ = inbox.send(NewLink { pairing, passage, link: ParkedLink::admit(&shared.platform, link).await? });
     Ok(())
 }

@@ -169,6 +169,9 @@ impl<P: Platform> Shared<P> {
         let map = newer
             .map(|topology| Arc::new(ClusterMap::new(topology.clone(), Some(self.identity.name.clone()))));
         let (gate, position, has_new_map) = (agent.gate(), agent.position(), map.is_some());
+        if let Some(map) = &map {
+            self.store.foreign.set(|slot| map.owner(slot) != gate.shard);
+        }
         self.view.send_if_modified(|view| {
             let is_changed = has_new_map || (&gate, position) != (&view.gate, view.position);
             (view.gate, view.position, view.map) = (gate, position, map.or(view.map.take()));

@@ -81,8 +81,15 @@ impl Process {
 fn sole_owner(address: &Address, boot: u64) -> ClusterMap {
     let settings = Settings { shards: 1, replicas: 0, failover_timeout: Duration::ZERO };
     let (mut topology, name) = (Topology::new(ClusterId(boot), settings), Name::from(address));
-    let member =
-        Member { serial: 0, incarnation: 0, boot, address: address.clone(), zone: None, shard: Some(0) };
+    let member = Member {
+        serial: 0,
+        incarnation: 0,
+        boot,
+        address: address.clone(),
+        zone: None,
+        shard: Some(0),
+        is_draining: false,
+    };
     topology.members.insert(name.clone(), member);
     topology.shards.push(Shard {
         slots: vec![0..=SLOT_COUNT as Slot - 1],

@@ -3,11 +3,17 @@
 //! A change may commit long after it was proposed, or twice. Each therefore names the state that it
 //! acted on, and does nothing once that state has passed.
 
+use std::ops::RangeInclusive;
+
 use seawall_wire::address::Name;
 use seawall_wire::peer::{Proposal, Registration};
-use seawall_wire::slot::{SLOT_COUNT, Slot};
-use seawall_wire::topology::{Incarnation, Member, Process, Shard, ShardId, Succession, Topology};
+use seawall_wire::slot::Slot;
+use seawall_wire::topology::{
+    Epoch, Incarnation, Member, Migration, MigrationId, Move, Process, Shard, ShardId, Succession, Topology,
+};
 use serde::{Deserialize, Serialize};
+
+use crate::plan;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Change {
@@ -24,6 +30,40 @@ pub enum Change {
         version: u64,
         change: ShardChange,
     },
+    /// An operator's goal, checked against this version of the topology.
+    Resize {
+        version: u64,
+        shards: u16,
+        replicas: u16,
+    },
+    Drain(Process),
+    /// Forgets a spare that has long been silent.
+    Forget(Process),
+    /// Makes a shard without slots from a group of empty nodes.
+    AddShard {
+        id: ShardId,
+        group: Vec<Process>,
+    },
+    /// Turns the last shard, which has no slots, into spares.
+    RemoveShard {
+        version: u64,
+    },
+    Migrate {
+        version: u64,
+        of: Move,
+    },
+    Migration {
+        id: MigrationId,
+        change: MigrationChange,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum MigrationChange {
+    Commit,
+    Abort,
+    /// Every live node has seen the commit.
+    Finish,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -36,6 +76,8 @@ pub enum ShardChange {
     /// Forgets members that an operator has declared stopped.
     Abandon(Vec<Process>),
     Restart(Process),
+    /// Turns a replica into a spare.
+    Release(Process),
 }
 
 impl Change {
@@ -46,6 +88,16 @@ impl Change {
             Self::Form(groups) => form(topology, groups),
             Self::Assign { spare, shard } => assign(topology, spare, *shard),
             Self::Shard { id, version, change } => change_shard(topology, *id, *version, change),
+            Self::Resize { version, shards, replicas } => require(*version == topology.version)
+                .map(|()| (topology.settings.shards, topology.settings.replicas) = (*shards, *replicas)),
+            Self::Drain(node) => drain(topology, node),
+            Self::Forget(spare) => {
+                require(is_spare(topology, spare)).map(|()| _ = topology.members.remove(&spare.name))
+            }
+            Self::AddShard { id, group } => add_shard(topology, *id, group),
+            Self::RemoveShard { version } => remove_shard(topology, *version),
+            Self::Migrate { version, of } => migrate(topology, *version, of),
+            Self::Migration { id, change } => change_migration(topology, *id, *change),
         };
         topology.version += u64::from(applied.is_some());
         applied.is_some()
@@ -59,7 +111,14 @@ pub fn is_lost(topology: &Topology, shard: &Shard) -> bool {
 
 /// How many more members a shard should have.
 pub fn vacancies(topology: &Topology, shard: ShardId) -> usize {
-    (1 + usize::from(topology.settings.replicas)).saturating_sub(topology.members_of(shard).count())
+    let staying = topology.members_of(shard).filter(|(_, member)| !member.is_draining).count();
+    // A shard that is to go only needs somebody to give its slots away.
+    let replicas = if shard < topology.settings.shards { topology.settings.replicas } else { 0 };
+    (1 + usize::from(replicas)).saturating_sub(staying)
+}
+
+fn is_spare(topology: &Topology, process: &Process) -> bool {
+    topology.current(process).is_some_and(|member| member.shard.is_none())
 }
 
 fn require(condition: bool) -> Option<()> {
@@ -73,31 +132,87 @@ fn register(topology: &mut Topology, registration: &Registration) -> Option<()> 
     // The version that this change makes is used once, and later starts get higher ones.
     let incarnation = topology.version + 1;
     let (serial, shard) = earlier.map_or((incarnation, None), |member| (member.serial, member.shard));
-    topology.members.insert(name, Member { serial, incarnation, boot, address, zone, shard });
+    let is_draining = shard.is_some() && earlier.is_some_and(|member| member.is_draining);
+    topology.members.insert(name, Member { serial, incarnation, boot, address, zone, shard, is_draining });
     Some(())
 }
 
 fn form(topology: &mut Topology, groups: &[Vec<Process>]) -> Option<()> {
     require(topology.shards.is_empty())?;
     require(groups.iter().flatten().all(|process| topology.current(process).is_some()))?;
-    let boundary = |index: usize| (index * SLOT_COUNT + groups.len() / 2) / groups.len();
     for (index, group) in groups.iter().enumerate() {
-        for process in group {
-            set_shard(topology, &process.name, index as ShardId);
-        }
-        let mut eligible = group[1..].to_vec();
-        eligible.sort();
-        topology.shards.push(Shard {
-            slots: vec![boundary(index) as Slot..=(boundary(index + 1) - 1) as Slot],
-            version: 1,
-            epoch: 1,
-            succession: Succession::Formation,
-            primary: group[0].clone(),
-            eligible,
-            restarts: 0,
-        });
+        push_shard(topology, group, vec![plan::share(index, groups.len())], 1);
     }
     Some(())
+}
+
+fn push_shard(topology: &mut Topology, group: &[Process], slots: Vec<RangeInclusive<Slot>>, epoch: Epoch) {
+    for process in group {
+        set_shard(topology, &process.name, topology.shards.len() as ShardId);
+    }
+    let (primary, mut eligible) = (group[0].clone(), group[1..].to_vec());
+    eligible.sort();
+    let succession = Succession::Formation;
+    topology.shards.push(Shard { slots, version: epoch, epoch, succession, primary, eligible, restarts: 0 });
+}
+
+fn add_shard(topology: &mut Topology, id: ShardId, group: &[Process]) -> Option<()> {
+    require(usize::from(id) == topology.shards.len() && id < topology.settings.shards)?;
+    require(group.iter().all(|process| is_spare(topology, process)))?;
+    // No epoch or version of an earlier shard with this id can have been higher.
+    push_shard(topology, group, Vec::new(), topology.version + 1);
+    Some(())
+}
+
+fn remove_shard(topology: &mut Topology, version: u64) -> Option<()> {
+    require(version == topology.version && topology.migration.is_none())?;
+    topology.shards.pop_if(|last| last.slots.is_empty())?;
+    let members = topology.members_of(topology.shards.len() as ShardId);
+    for name in members.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+        release(topology, &name);
+    }
+    Some(())
+}
+
+/// It becomes a new incarnation, so nothing that it said or was given in its shard applies any more.
+fn release(topology: &mut Topology, name: &Name) {
+    topology.version += 1;
+    let member = topology.members.get_mut(name).expect("the caller found the member");
+    (member.shard, member.incarnation) = (None, topology.version);
+}
+
+fn drain(topology: &mut Topology, node: &Process) -> Option<()> {
+    topology.current(node)?;
+    topology.members.get_mut(&node.name)?.is_draining = true;
+    Some(())
+}
+
+fn migrate(topology: &mut Topology, version: u64, of: &Move) -> Option<()> {
+    require(version == topology.version && topology.migration.is_none())?;
+    let epochs = [topology.shard(of.source)?.epoch, topology.shard(of.target)?.epoch];
+    topology.migration = Some(Migration { id: version + 1, of: of.clone(), epochs, is_committed: false });
+    Some(())
+}
+
+fn change_migration(topology: &mut Topology, id: MigrationId, change: MigrationChange) -> Option<()> {
+    let migration = topology.migration.as_mut().filter(|migration| migration.id == id)?;
+    require(migration.is_committed == (change == MigrationChange::Finish))?;
+    if change != MigrationChange::Commit {
+        topology.migration = None;
+        return Some(());
+    }
+    migration.is_committed = true;
+    let Move { slots, source, target } = &migration.of;
+    let [source, target] = topology.shards.get_disjoint_mut([*source, *target].map(usize::from)).ok()?;
+    source.slots =
+        ranges(source.slots.iter().cloned().flatten().filter(|slot| !slots.contains(slot)).collect());
+    target.slots = ranges(target.slots.iter().chain([slots]).cloned().flatten().collect());
+    Some(())
+}
+
+fn ranges(mut slots: Vec<Slot>) -> Vec<RangeInclusive<Slot>> {
+    slots.sort_unstable();
+    slots.chunk_by(|slot, next| slot + 1 == *next).map(|run| run[0]..=run[run.len() - 1]).collect()
 }
 
 fn assign(topology: &mut Topology, spare: &Process, shard: ShardId) -> Option<()> {
@@ -132,7 +247,18 @@ fn change_shard(topology: &mut Topology, id: ShardId, version: u64, change: &Sha
             shard.restarts += 1;
             succeed(&mut shard, member.clone(), Succession::Restart);
         }
+        // Like a superseded process it is never promoted, and the primary then has it removed.
+        ShardChange::Release(replica) => {
+            require(*replica != shard.primary && topology.current(&shard.primary).is_some())?;
+            require(topology.current(replica)?.shard == Some(id))?;
+            release(topology, &replica.name);
+        }
     }
+    // A successor knows nothing of its predecessor's part in a migration.
+    topology.migration.take_if(|Migration { of, epochs, is_committed, .. }| {
+        let mut parties = [of.source, of.target].into_iter().zip(*epochs);
+        !*is_committed && parties.any(|(party, epoch)| party == id && epoch != shard.epoch)
+    });
     shard.version += 1;
     shard.eligible.sort();
     topology.shards[usize::from(id)] = shard;

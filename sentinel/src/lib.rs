@@ -1,6 +1,6 @@
 //! The sentinel: a Raft group that holds the topology, detects failures and places nodes.
 //!
-//! [`change`], [`placement`], [`supervisor`] and the group's plan are state machines without I/O.
+//! [`change`], [`placement`], [`plan`], [`supervisor`], the reshaper and the group's plan have no I/O.
 //! The other modules drive them, all on one thread; only the disk has a thread of its own.
 
 pub mod admin;
@@ -10,7 +10,9 @@ mod leader;
 mod links;
 mod narrate;
 pub mod placement;
+pub mod plan;
 mod raft;
+mod reshaper;
 mod scripts;
 mod sentinel;
 pub mod supervisor;

@@ -97,7 +97,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 link.admit().await?;
                 self.serve_scripts(&mut link).await
             }
-            Purpose::Lease(_) | Purpose::Log(_) | Purpose::Messages { .. } => {
+            Purpose::Lease(_) | Purpose::Log(_) | Purpose::Messages { .. } | Purpose::Import(..) => {
                 Err(link.refuse("this is a sentinel, not a node".into()).await)
             }
         }

@@ -1,7 +1,7 @@
 //! Tells the log, in plain words, what a committed change did.
 
 use seawall_wire::peer::Proposal;
-use seawall_wire::topology::{Process, Shard, ShardId, Topology};
+use seawall_wire::topology::{Migration, Move, Process, Shard, ShardId, Topology};
 use tracing::{info, warn};
 
 use crate::change::{Change, ShardChange};
@@ -38,6 +38,27 @@ pub fn change(change: &Change, before: &Topology, after: &Topology) {
             let index = usize::from(*id);
             shard_change(*id, change, before, &before.shards[index], &after.shards[index]);
         }
+        Change::Resize { shards, replicas, .. } => {
+            info!(shards, replicas, "an operator has resized the cluster")
+        }
+        Change::Drain(node) => info!("an operator drains node {}", node.name),
+        Change::Forget(spare) => info!("forgot the spare {}, which has long been silent", spare.name),
+        Change::AddShard { id, group } => info!("added shard {id}: {}", names(group)),
+        Change::RemoveShard { .. } => info!("removed shard {}; its nodes are spares", after.shards.len()),
+        Change::Migrate { .. } | Change::Migration { .. } => {}
+    }
+    if let Some(Migration { of: Move { slots, source, target }, is_committed: false, .. }) = &before.migration
+    {
+        let (first, last) = (slots.start(), slots.end());
+        match &after.migration {
+            None => warn!(
+                "slots {first}-{last} stay on shard {source} for now: the move to shard {target} failed"
+            ),
+            Some(now) if now.is_committed => {
+                info!("slots {first}-{last} moved from shard {source} to {target}")
+            }
+            Some(_) => {}
+        }
     }
 }
 
@@ -65,6 +86,7 @@ fn shard_change(id: ShardId, change: &ShardChange, before: &Topology, old: &Shar
                 "shard {id}: promoted {primary}, because {former} was not seen serving for {timeout:?}"
             );
         }
+        ShardChange::Release(replica) => info!("shard {id}: {} has left, and is a spare", replica.name),
         ShardChange::Abandon(stopped) => warn!("shard {id}: an operator abandoned {}", names(stopped)),
         ShardChange::Restart(_) => warn!(
             epoch,

@@ -36,6 +36,15 @@ pub fn form_groups(settings: &Settings, nodes: Vec<(Process, &Member)>) -> Optio
     Some(groups)
 }
 
+/// The index of the spare that shares the least with a shard's members, by zone and then by host.
+pub fn best_spare<'a>(
+    members: impl Iterator<Item = &'a Member>,
+    spares: &[(Process, &Member)],
+) -> Option<usize> {
+    let taken = Census::of(members.filter(|member| !member.is_draining));
+    (0..spares.len()).min_by_key(|&index| taken.beside(spares[index].1))
+}
+
 /// Where a set of nodes is.
 #[derive(Default)]
 struct Census<'a> {

@@ -8,12 +8,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use seawall_wire::peer::{Probe, Report, Stance, ToSentinel};
+use seawall_wire::peer::{Import, Probe, Report, Stance, ToSentinel};
 use seawall_wire::time::Mono;
-use seawall_wire::topology::{Epoch, Incarnation, Member, Process, Shard, ShardId, Topology};
+use seawall_wire::topology::{Epoch, Incarnation, Member, Position, Process, Shard, ShardId, Topology};
 
-use crate::change::{Change, ShardChange, is_lost, vacancies};
-use crate::placement::form_groups;
+use crate::change::{Change, MigrationChange, ShardChange, is_lost, vacancies};
+use crate::placement::{best_spare, form_groups};
+use crate::reshaper::Reshaper;
 
 /// How long a primary is asked to hand over, counted in failover timeouts.
 const HAND_OVER_PATIENCE: u32 = 6;
@@ -22,6 +23,7 @@ const HAND_OVER_PATIENCE: u32 = 6;
 pub struct Supervisor {
     reports: BTreeMap<Incarnation, Report>,
     shards: BTreeMap<ShardId, Watch>,
+    reshaper: Reshaper,
 }
 
 /// What is known of one epoch of a shard.
@@ -71,17 +73,22 @@ impl Supervisor {
             return form_groups(&topology.settings, spares).map(Change::Form).into_iter().collect();
         }
         let mut changes = Vec::new();
+        self.reshaper.note_silence(now, topology, &self.reports);
         for (id, shard) in topology.shards() {
             let change = if is_lost(topology, shard) {
                 self.restart(now, topology, id, shard)
             } else {
                 self.promote(now, topology, id, shard)
+                    .or_else(|| self.release(now, topology, id, shard, !spares.is_empty()))
             };
             changes.extend(change.map(|change| Change::Shard { id, version: shard.version, change }));
-            if !spares.is_empty() && vacancies(topology, id) > 0 {
-                changes.push(Change::Assign { spare: spares.remove(0).0, shard: id });
+            if vacancies(topology, id) > 0
+                && let Some(best) = best_spare(topology.members_of(id).map(|(_, member)| member), &spares)
+            {
+                changes.push(Change::Assign { spare: spares.remove(best).0, shard: id });
             }
         }
+        changes.extend(self.reshaper.decide(now, topology, &self.reports, spares));
         changes
     }
 
@@ -128,12 +135,16 @@ impl Supervisor {
             return None;
         }
         let (by, nonce, version, stance) = (report.from, report.nonce, report.shard_version, report.stance);
-        let proposal = report.proposal.take();
+        let (proposal, import) = (report.proposal.take(), report.import);
         self.reports.insert(by, report);
         let (id, shard) = topology.shards().find(|(_, shard)| shard.primary.incarnation == by)?;
         if stance == Stance::Serving {
             let watch = self.watch(now, id, shard);
             watch.serving_at = watch.serving_at.max(nonce);
+        }
+        // Commands are being held, so this does not wait for the next tick.
+        if let (None, Some((id, Import::Confirmed))) = (&proposal, import) {
+            return Some(Change::Migration { id, change: MigrationChange::Commit });
         }
         let change = ShardChange::Proposed { by, proposal: proposal? };
         (version == shard.version).then_some(Change::Shard { id, version, change })
@@ -157,6 +168,22 @@ impl Supervisor {
         offers.into_iter().max().map(|(_, replica)| ShardChange::Promote(replica.clone()))
     }
 
+    fn release(
+        &mut self,
+        now: Mono,
+        topology: &Topology,
+        id: ShardId,
+        shard: &Shard,
+        has_spare: bool,
+    ) -> Option<ShardChange> {
+        let leaver = self.reshaper.leaver(now, topology, &self.reports, id, has_spare)?;
+        if leaver == shard.primary {
+            self.request_hand_over(now, topology, id).ok()?;
+            return None;
+        }
+        Some(ShardChange::Release(leaver))
+    }
+
     fn restart(&mut self, now: Mono, topology: &Topology, id: ShardId, shard: &Shard) -> Option<ShardChange> {
         let (lost_at, lost_in) = *self.watch(now, id, shard).lost.get_or_insert((now, topology.version));
         if now < lost_at + topology.settings.failover_timeout {
@@ -175,8 +202,12 @@ impl Supervisor {
     }
 
     fn live_spares<'a>(&self, topology: &'a Topology) -> Vec<(Process, &'a Member)> {
+        // One that has left a shard still has to drop its keys.
+        let is_empty = |report: &Report| report.position == Some(Position::default());
         processes(topology, None)
-            .filter(|(process, _)| self.reports.contains_key(&process.incarnation))
+            .filter(|(_, member)| {
+                !member.is_draining && self.reports.get(&member.incarnation).is_some_and(is_empty)
+            })
             .collect()
     }
 

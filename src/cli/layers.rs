@@ -11,7 +11,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command, CommandFactory, FromArgMatches, value_parser};
 
-use super::{Cli, file};
+use super::{Cli, REQUEST, file};
 
 pub const VARIABLE_PREFIX: &str = "SEAWALL_";
 
@@ -40,7 +40,7 @@ fn variable(flag: &str) -> String {
 }
 
 fn setting_name(arg: &Arg) -> Option<&str> {
-    arg.get_long().filter(|_| !arg.is_hide_set())
+    arg.get_long().filter(|_| !arg.is_hide_set() && arg.get_help_heading() != Some(REQUEST))
 }
 
 fn edit_flags(command: Command, edit: &impl Fn(Arg, &str) -> Arg) -> Command {

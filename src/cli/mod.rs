@@ -142,6 +142,45 @@ pub enum Cluster {
     Failover(OnShard),
     /// Restart a shard whose current copies are gone for good. Stop their processes first
     Abandon(OnShard),
+    /// Change the number of shards or replicas while the cluster serves. New ones come from spares
+    Resize(Resize),
+    /// Have a spare take a node's place, so that the node can be stopped for good
+    Drain(Drain),
+}
+
+/// Flags under this heading are not settings: a sentinel's `SEAWALL_REPLICAS` must not resize anything.
+const REQUEST: &str = "Request";
+
+#[derive(Debug, Args)]
+pub struct Resize {
+    /// How many shards there are to be
+    #[arg(long, help_heading = REQUEST)]
+    pub shards: u16,
+    /// How many replicas each is to have [default: as now]
+    #[arg(long, help_heading = REQUEST)]
+    pub replicas: Option<u16>,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Debug, Args)]
+pub struct Drain {
+    /// The node's name, as `seawall cluster status` shows it
+    pub node: Name,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Debug, Args)]
+pub struct Manner {
+    /// Check the request and print the plan, but change nothing
+    #[arg(long, help_heading = REQUEST)]
+    pub dry_run: bool,
+    /// Print the outcome as JSON
+    #[arg(long, help_heading = REQUEST)]
+    pub json: bool,
+    #[command(flatten)]
+    pub sentinels: Join,
 }
 
 #[derive(Debug, Args)]

@@ -1,5 +1,6 @@
 //! `seawall cluster`: an operator's requests to the sentinels.
 
+mod reshape;
 mod status;
 
 use std::time::Duration;
@@ -27,6 +28,8 @@ pub async fn run(request: Cluster) -> anyhow::Result<()> {
         }
         Cluster::Failover(target) => replace_primary(target, Request::HandOver).await,
         Cluster::Abandon(target) => replace_primary(target, Request::Abandon).await,
+        Cluster::Resize(request) => reshape::resize(request).await,
+        Cluster::Drain(request) => reshape::drain(request).await,
     }
 }
 

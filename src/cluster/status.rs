@@ -2,6 +2,7 @@
 
 use seawall_sentinel::admin::{SentinelStatus, Status};
 use seawall_sentinel::change::is_lost;
+use seawall_sentinel::plan;
 use seawall_wire::address::Name;
 use seawall_wire::topology::{Member, Shard, ShardId, Topology};
 
@@ -10,10 +11,14 @@ pub fn render(status: &Status) -> String {
         return "the sentinels have not formed their group; each one in --peers must start once".into();
     };
     let settings = topology.settings;
-    let heading = format!(
+    let mut heading = format!(
         "cluster {}: shards {}, replicas {}, failover timeout {:?}",
         topology.cluster, settings.shards, settings.replicas, settings.failover_timeout
     );
+    if let left @ 1.. = plan::moves(topology, settings.shards).iter().map(|it| it.slots.len()).sum::<usize>()
+    {
+        heading += &format!("; {left} slots are still to move");
+    }
     let shards = if topology.shards.is_empty() {
         format!("no shards yet: they form once {} nodes are up", settings.nodes())
     } else {
@@ -51,6 +56,7 @@ fn shard_row(status: &Status, topology: &Topology, id: ShardId, shard: &Shard) -
 
 fn node_row(status: &Status, topology: &Topology, name: &Name, member: &Member) -> String {
     let role = match member.shard.and_then(|id| topology.shard(id)) {
+        None if member.is_draining => "drained",
         None => "spare",
         Some(shard) if shard.primary.incarnation == member.incarnation => "primary",
         Some(shard) if shard.is_eligible(member.incarnation) => "replica",

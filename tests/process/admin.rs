@@ -80,3 +80,30 @@ fn the_biggest_keys_of_all_shards_are_listed_in_order_as_text() {
     let keys: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next_back()).collect();
     assert_eq!(keys, ["KEY", "\"b\"", "\"{a}\\x1b\""], "{listed}");
 }
+
+#[test]
+fn three_shards_become_five_and_then_two_and_no_write_notices() {
+    let mut cluster = Cluster::start(3, 0);
+    let writer = Writer::plain(cluster.port("router"));
+    cluster.client("router").pipeline((0..5000).map(|number| format!("SET key{number} {number}")));
+    assert!(cluster.admin("resize --shards 5").fails().contains("start 2 more"));
+    ["fourth", "fifth"].into_iter().for_each(|name| cluster.add_node(name));
+    cluster.wait_until(|status| [status.cell("fourth", "STATE"), status.cell("fifth", "STATE")] == ["up"; 2]);
+    let plan = cluster.admin("resize --shards 5 --dry-run --json").succeeds();
+    assert!(plan.contains(r#""dry_run":true"#) && plan.contains(r#""slots":6554"#), "{plan}");
+    assert_eq!(cluster.status().cell("fifth", "ROLE"), "spare");
+
+    assert!(
+        cluster.admin("resize --shards 5").succeeds().ends_with("moved 6554 slots: shards 5, replicas 0\n")
+    );
+    writer.wait_for_writes();
+    cluster.admin("resize --shards 2").succeeds();
+    let status = cluster.wait_until(|status| status.cell("fifth", "OFFSET") == "0");
+    assert_eq!([status.cell(2, "STATE"), status.cell("fifth", "ROLE")], ["", "spare"]);
+    cluster.admin(&format!("drain {}", status.primary(0))).succeeds();
+    assert_eq!(cluster.status().cell(status.primary(0), "ROLE"), "drained");
+
+    assert_eq!(writer.assert_nothing_lost(), []);
+    let values = cluster.client("router").pipeline((0..5000).map(|number| format!("GET key{number}")));
+    assert_eq!(values, (0..5000).map(|number| number.to_string()).collect::<Vec<_>>());
+}

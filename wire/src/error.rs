@@ -71,6 +71,11 @@ impl CommandError {
     }
 
     #[cold]
+    pub fn ask(slot: Slot, to: &Address) -> Self {
+        format!("ASK {slot} {}:{}", to.host, to.port).into()
+    }
+
+    #[cold]
     pub fn unknown_command(args: Args<'_>) -> Self {
         let mut quoted = Vec::new();
         for arg in args.iter().skip(1) {

@@ -49,6 +49,11 @@ impl<'a> Router<'a> {
         if keys.iter().any(|key| Some(key.slot) != slot) {
             return Route::Refuse(CommandError::CROSS_SLOT);
         }
+        // A flush concerns the held slots too.
+        if self.view.gate.held.as_ref().is_some_and(|held| slot.map_or(is_write, |slot| held.contains(&slot)))
+        {
+            return Route::Hold;
+        }
         let owner = slot.map(|slot| self.view.map.as_ref()?.owner(slot));
         let is_ours = owner.is_none_or(|owner| owner.is_some() && owner == self.view.gate.shard);
         match (&self.view.gate.access, slot) {
@@ -79,6 +84,13 @@ impl<'a> Router<'a> {
     fn moved(&self, slot: Slot) -> Option<CommandError> {
         let map = self.view.map.as_ref()?;
         let owner = map.primary(map.owner(slot)?)?;
-        (Some(owner) != map.myself()).then(|| CommandError::moved(slot, &owner.address))
+        // Until every live node has the new map, a client that reloaded its own might be sent back.
+        let has_just_left = map.topology().migration.as_ref().is_some_and(|migration| {
+            Some(migration.of.source) == self.view.gate.shard
+                && migration.is_committed
+                && migration.of.slots.contains(&slot)
+        });
+        let redirect = if has_just_left { CommandError::ask } else { CommandError::moved };
+        (Some(owner) != map.myself()).then(|| redirect(slot, &owner.address))
     }
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use seawall_wire::io::Platform;
-use seawall_wire::peer::{self, Probe, Purpose, Subscriber, ToSentinel};
+use seawall_wire::peer::{self, Memory, Probe, Purpose, Subscriber, ToSentinel};
 use seawall_wire::topology::Topology;
 use tokio::sync::mpsc::UnboundedReceiver;
 use watchdog::Watchdog;
@@ -64,11 +64,15 @@ impl<P: Platform> Subscriber for Member<P> {
     }
 
     fn on_probe(&self, probe: &Probe) -> ToSentinel {
-        let (answer, is_handing_over) =
+        let (mut answer, is_handing_over) =
             self.0.step(|agent, now| (agent.on_probe(now, probe), agent.freeze().is_some()));
         if is_handing_over {
             // The replicas should hold commands too, rather than send them back here.
             self.0.ask_now.send_replace(());
+        }
+        if let ToSentinel::Report(report) = &mut answer {
+            let (data_bytes, capacity_bytes) = (self.0.store.totals().bytes, self.0.store.capacity_bytes());
+            report.memory = Memory { data_bytes: data_bytes.max(0) as u64, capacity_bytes };
         }
         answer
     }

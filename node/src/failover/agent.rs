@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_wire::address::{Address, Name};
-use seawall_wire::peer::{Pairing, Probe, Registration, Report, Stance, ToSentinel};
+use seawall_wire::peer::{Memory, Pairing, Probe, Registration, Report, Stance, ToSentinel};
 use seawall_wire::time::Mono;
-use seawall_wire::topology::{Epoch, Incarnation, Position, Shard, ShardId, Succession, Topology};
+use seawall_wire::topology::{
+    Epoch, Incarnation, MigrationId, Position, Shard, ShardId, Succession, Topology,
+};
 
 use super::gate::{Access, Gate};
 use super::messages::{Ask, Intent, Promise};
 use super::peer::Ack;
 use super::primary::Primary;
 use super::replica::Replica;
+use super::transit::{Passage, Transit};
 
 /// How long a stopping node tries to hand over or resign.
 pub const STOP_PATIENCE: Duration = Duration::from_secs(5);
@@ -31,6 +34,8 @@ pub struct Identity {
 pub enum Duty {
     #[default]
     Idle,
+    /// The node has left its shard, and is no use as a spare until it is empty.
+    Forget,
     Follow {
         pairing: Pairing,
         primary: Address,
@@ -69,6 +74,7 @@ pub struct Agent {
     offered_at: Option<u64>,
     has_resigned: bool,
     sealed: Option<(Epoch, usize)>,
+    transit: Option<Transit>,
     is_wedged: bool,
     stop_by: Option<Mono>,
 }
@@ -85,6 +91,7 @@ impl Agent {
             offered_at: None,
             has_resigned: false,
             sealed: None,
+            transit: None,
             is_wedged: false,
             stop_by: None,
         }
@@ -101,7 +108,10 @@ impl Agent {
             }
             return;
         };
-        self.incarnation = Some(me.incarnation);
+        if self.incarnation.replace(me.incarnation).is_some_and(|before| before != me.incarnation) {
+            (self.role, self.position, self.offered_at) = (Role::Spare, None, None);
+        }
+        self.transit = Transit::next(self.transit.take(), &topology, me.incarnation);
         let Some((id, shard)) = me.shard.and_then(|id| Some((id, topology.shard(id)?))) else { return };
         let timeout = topology.settings.failover_timeout;
         if self.epoch() != Some(shard.epoch) {
@@ -160,6 +170,8 @@ impl Agent {
             position,
             stance,
             proposal,
+            import: self.transit.as_mut().and_then(|transit| transit.on_probe(now)),
+            memory: Memory::default(),
         })
     }
 
@@ -247,13 +259,31 @@ impl Agent {
         }
     }
 
+    /// The migration that this node is the source of, or with false the target.
+    pub fn passage(&self, as_source: bool) -> Option<&Passage> {
+        self.transit.as_ref().filter(|transit| transit.is_source == as_source).map(|transit| &transit.passage)
+    }
+
+    /// Its part in a migration, unless that has ended.
+    pub fn transit(&mut self, id: MigrationId) -> Option<&mut Transit> {
+        self.transit.as_mut().filter(|transit| transit.passage.id == id)
+    }
+
+    /// Whether anybody reads this primary's log, or is expected to.
+    pub fn needs_log(&self) -> bool {
+        self.topology.as_ref().is_some_and(|topology| topology.settings.replicas > 0)
+            || matches!(&self.role, Role::Primary(primary) if !primary.is_alone())
+            || self.passage(true).is_some()
+    }
+
     pub fn gate(&self) -> Gate {
         let access = match &self.role {
             Role::Primary(primary) => Access::Primary(primary.lease()),
             Role::Replica(replica) => replica.access(),
             Role::Spare | Role::Superseded => return Gate::default(),
         };
-        Gate { shard: self.shard().map(|(id, _)| id), access, sealed: self.seal() }
+        let held = self.transit.as_ref().and_then(Transit::held);
+        Gate { shard: self.shard().map(|(id, _)| id), access, sealed: self.seal(), held }
     }
 
     pub fn duty(&self) -> Duty {
@@ -266,6 +296,7 @@ impl Agent {
             Role::Replica(Replica { pairing, primary_address: Some(primary), .. }) => {
                 Duty::Follow { pairing: *pairing, primary: primary.clone() }
             }
+            Role::Spare if self.position != Some(Position::default()) => Duty::Forget,
             _ => Duty::Idle,
         }
     }

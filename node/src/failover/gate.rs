@@ -1,5 +1,8 @@
 //! What the workers may do, and when a reply may leave.
 
+use std::ops::RangeInclusive;
+
+use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, Incarnation, ShardId};
 use smallvec::SmallVec;
@@ -10,6 +13,8 @@ pub struct Gate {
     pub access: Access,
     /// An epoch that this node handed over with everything confirmed, and on how many replicas.
     pub sealed: Option<(Epoch, usize)>,
+    /// Slots whose migration may commit at any moment.
+    pub held: Option<RangeInclusive<Slot>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

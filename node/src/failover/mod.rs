@@ -10,8 +10,10 @@ mod messages;
 mod peer;
 mod primary;
 mod replica;
+mod transit;
 
 pub use agent::{Agent, Duty, Ending, Identity, STOP_PATIENCE};
 pub use gate::{Access, Gate, Lease, Need, Release};
 pub use messages::{Ask, Intent, Promise};
 pub use peer::Ack;
+pub use transit::{Passage, Transit};

@@ -4,18 +4,21 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use bytes::Buf;
-use seawall_store::log::{Copier, Run};
+use seawall_store::log::{self, Copier, Run};
 use seawall_wire::io::{Platform, ScopedTask};
 use seawall_wire::output::Output;
 use seawall_wire::peer::{Link, LinkReader, LinkWriter, Pairing};
+use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
-use seawall_wire::topology::{Position, Settings};
+use seawall_wire::topology::{Epoch, Position, Settings};
 use tokio::sync::Notify;
 
 use super::backlog::run_bytes;
+use super::export::export;
 use super::lead::Log;
 use super::messages::{FrameHead, Start};
 use crate::accept::NewLink;
@@ -36,15 +39,17 @@ pub struct Feed {
 }
 
 #[derive(Default)]
-struct Progress {
+pub struct Progress {
     /// `None` before the handshake and after the link has ended.
-    acknowledged: Cell<Option<u64>>,
+    pub acknowledged: Cell<Option<u64>>,
     idle_ticks: Cell<u32>,
     /// From this frame on the replica's copy is complete; `None` while that is not yet known.
-    complete_from: Cell<Option<u64>>,
+    pub complete_from: Cell<Option<u64>>,
     /// Copied keys, each with the frame that was open when they were read.
     copied: RefCell<VecDeque<(u64, Run)>>,
     copied_sent: Notify,
+    /// For a migration, the frame with the last write that the source will ever run in its slots.
+    pub ends_at: Cell<Option<u64>>,
 }
 
 impl Feed {
@@ -52,7 +57,11 @@ impl Feed {
         let progress = Rc::<Progress>::default();
         let (task_log, task_progress, replica) = (log.clone(), progress.clone(), link.pairing.replica);
         let task = log.replicator.shared.platform.spawn_scoped(async move {
-            if let Err(error) = feed(&task_log, &task_progress, link).await {
+            let outcome = match link.passage.clone() {
+                Some(passage) => export(&task_log, &task_progress, link, passage).await,
+                None => feed(&task_log, &task_progress, link).await,
+            };
+            if let Err(error) = outcome {
                 tracing::debug!(replica, %error, "a log link ended");
             }
             task_progress.acknowledged.set(None);
@@ -92,16 +101,15 @@ async fn feed<P: Platform>(log: &Log<P>, progress: &Progress, new: NewLink<P>) -
     writer.send(&start).await?;
     shared.cut_now.notify_one();
     tokio::try_join!(
-        send_frames(log, progress, &mut writer, from),
+        send_frames(log, progress, &mut writer, from, None),
         receive_acks(log, progress, &mut reader, pairing),
-        copy(log, progress),
+        copy(log, progress, Copier::new(&shared.store)),
     )?;
     Ok(())
 }
 
-async fn copy<P: Platform>(log: &Log<P>, progress: &Progress) -> io::Result<()> {
+pub async fn copy<P: Platform>(log: &Log<P>, progress: &Progress, mut copier: Copier) -> io::Result<()> {
     let shared = &*log.replicator.shared;
-    let mut copier = Copier::new(&shared.store);
     while progress.complete_from.get().is_none() {
         if progress.copied.borrow().iter().map(|(_, run)| run_bytes(run)).sum::<usize>() > COPY_AHEAD_BYTES {
             progress.copied_sent.notified().await;
@@ -116,17 +124,23 @@ async fn copy<P: Platform>(log: &Log<P>, progress: &Progress) -> io::Result<()> 
     Ok(())
 }
 
-async fn send_frames<P: Platform>(
+/// With `slots` it sends only their effects.
+pub async fn send_frames<P: Platform>(
     log: &Log<P>,
     progress: &Progress,
     writer: &mut LinkWriter<P::Stream>,
     after: u64,
+    slots: Option<&RangeInclusive<Slot>>,
 ) -> io::Result<()> {
     let (shared, mut end) = (&*log.replicator.shared, log.end.subscribe());
     for offset in after + 1.. {
         let _ = end.wait_for(|end| *end >= offset).await;
         let frame = log.replicator.backlog.borrow().get(offset).cloned();
         let mut frame = frame.ok_or_else(|| io::Error::other("the log has moved on"))?;
+        if let Some(slots) = slots {
+            frame.runs.iter_mut().for_each(|run| *run = log::within(slots, run));
+        }
+        let last = if slots.is_some() { &progress.ends_at } else { &progress.complete_from };
         while let Some((_, run)) = progress.copied.borrow_mut().pop_front_if(|(open, _)| *open == offset) {
             frame.runs.push(run);
             progress.copied_sent.notify_one();
@@ -134,7 +148,7 @@ async fn send_frames<P: Platform>(
         let head = FrameHead {
             position: frame.position,
             run_lengths: frame.runs.iter().map(|run| run_bytes(run) as u64).collect(),
-            completes_copy: progress.complete_from.get() == Some(offset),
+            completes_copy: last.get() == Some(offset),
             clock: shared.clock.micros(shared.platform.now()),
             floor: shared.inspect(|agent| agent.log_floor()),
         };
@@ -156,13 +170,7 @@ async fn receive_acks<P: Platform>(
 ) -> io::Result<()> {
     let (shared, mut is_first) = (&*log.replicator.shared, true);
     loop {
-        let offset: u64 = reader.receive().await?;
-        let frame = log.replicator.backlog.borrow().get(offset).map(|frame| (frame.position.epoch, frame.at));
-        let (epoch, at) =
-            frame.ok_or_else(|| io::Error::other("the replica acknowledged an unknown frame"))?;
-        progress.acknowledged.set(Some(offset));
-        progress.idle_ticks.set(0);
-        log.trim_wanted.notify_one();
+        let (offset, epoch, at) = receive_ack(log, progress, reader).await?;
         if progress.complete_from.get().is_some_and(|complete| offset >= complete) {
             // When a predecessor's frame arrived here says nothing about how old its writes are.
             let ack = Ack { frame: offset, cut_at: if epoch == pairing.epoch { at } else { Mono::PAST } };
@@ -173,4 +181,19 @@ async fn receive_acks<P: Platform>(
             }
         }
     }
+}
+
+/// Returns the frame's offset and epoch, and when it was cut.
+pub async fn receive_ack<P: Platform>(
+    log: &Log<P>,
+    progress: &Progress,
+    reader: &mut LinkReader<P::Stream>,
+) -> io::Result<(u64, Epoch, Mono)> {
+    let offset: u64 = reader.receive().await?;
+    let frame = log.replicator.backlog.borrow().get(offset).map(|frame| (frame.position.epoch, frame.at));
+    let (epoch, at) = frame.ok_or_else(|| io::Error::other("the replica acknowledged an unknown frame"))?;
+    progress.acknowledged.set(Some(offset));
+    progress.idle_ticks.set(0);
+    log.trim_wanted.notify_one();
+    Ok((offset, epoch, at))
 }

@@ -96,7 +96,7 @@ async fn receive_log<P: Platform>(
     }
 }
 
-async fn receive_runs<P: Platform>(
+pub async fn receive_runs<P: Platform>(
     platform: &P,
     link: &mut Link<P::Stream>,
     head: &FrameHead,
@@ -111,8 +111,16 @@ async fn receive_runs<P: Platform>(
 }
 
 impl<P: Platform> Replicator<P> {
+    /// Becomes a complete copy of a shard that has had no writes.
+    pub(super) async fn start_empty(&self) {
+        self.drop_copy().await;
+        self.appliers.drain().await;
+        self.backlog.borrow_mut().reset(Some(Position::default()));
+        self.shared.step(|agent, _| agent.on_position(Some(Position::default())));
+    }
+
     /// Stops serving reads from the copy, and empties the store.
-    pub(super) async fn drop_copy(&self) {
+    async fn drop_copy(&self) {
         self.backlog.borrow_mut().reset(None);
         self.shared.step(|agent, _| agent.on_position(None));
         self.shared.store.lanes().fence();

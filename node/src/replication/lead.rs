@@ -16,6 +16,7 @@ use tokio::sync::{Notify, watch};
 use super::Replicator;
 use super::backlog::Frame;
 use super::feed::Feed;
+use super::import;
 use crate::accept::NewLink;
 
 /// How long writes that nobody waits for gather before they are sent.
@@ -37,13 +38,9 @@ pub async fn lead<P: Platform>(
     new_links: &mut UnboundedReceiver<NewLink<P>>,
 ) -> Infallible {
     let shared = &*replicator.shared;
-    let has_replicas =
-        shared.inspect(|agent| agent.topology().is_some_and(|known| known.settings.replicas > 0));
-    let end = take_over(replicator, epoch, is_restart, has_replicas).await;
+    let end = take_over(replicator, epoch, is_restart).await;
     tracing::info!(epoch, keys = shared.store.totals().keys, "serving as the shard's primary");
-    if !has_replicas {
-        return std::future::pending().await;
-    }
+    let _importing = shared.platform.spawn_scoped(import::run(replicator.shared.clone(), epoch));
 
     let log = Rc::new(Log {
         replicator: replicator.clone(),
@@ -59,6 +56,7 @@ pub async fn lead<P: Platform>(
             // Even an empty frame shows that the replicas are up to date, and carries the clock.
             (next_tick, cut_by) = (now + tick, now);
             feeds.retain(|_, feed| feed.survives_tick());
+            log.keep_if(shared.inspect(|agent| agent.needs_log()), epoch);
         }
         if let Some(attempt) = freeze.filter(|_| frozen != freeze) {
             shared.store.lanes().fence();
@@ -75,6 +73,7 @@ pub async fn lead<P: Platform>(
             biased;
             _ = orders.changed() => {}
             Some(link) = new_links.recv() => {
+                log.keep_if(true, epoch);
                 // The old feed ends first, so that it cannot speak for the replica any more.
                 feeds.remove(&link.pairing.replica);
                 feeds.extend((link.pairing.epoch == epoch).then(|| (link.pairing.replica, Feed::start(&log, link))));
@@ -88,23 +87,14 @@ pub async fn lead<P: Platform>(
 }
 
 /// Returns the offset at which the log ends, once the node may serve.
-async fn take_over<P: Platform>(
-    replicator: &Replicator<P>,
-    epoch: Epoch,
-    is_restart: bool,
-    has_replicas: bool,
-) -> u64 {
+async fn take_over<P: Platform>(replicator: &Replicator<P>, epoch: Epoch, is_restart: bool) -> u64 {
     let shared = &*replicator.shared;
     if replicator.backlog.borrow().end().is_none() {
-        replicator.drop_copy().await;
-        replicator.backlog.borrow_mut().reset(Some(Position::default()));
-        shared.step(|agent, _| agent.on_position(Some(Position::default())));
+        replicator.start_empty().await;
     }
     replicator.appliers.drain().await;
     let end = replicator.backlog.borrow().end().unwrap_or_default().offset;
-    if has_replicas {
-        shared.store.lanes().start(end + 1);
-    }
+    shared.store.lanes().start(end + 1);
     // A copy that was not eligible may lack invalidations, and keys with a TTL are the cached ones.
     let mut purge = Sweep::of_all_deadlines();
     let mut purge_step = || {
@@ -134,6 +124,17 @@ pub fn step_down<P: Platform>(replicator: &Replicator<P>, epoch: Epoch) {
 }
 
 impl<P: Platform> Log<P> {
+    /// Writes are logged only while somebody needs that. Nobody may resume across the gap.
+    fn keep_if(&self, is_needed: bool, epoch: Epoch) {
+        let lanes = self.replicator.shared.store.lanes();
+        if !lanes.set_logging(is_needed) && is_needed {
+            self.cut(epoch);
+            let mut backlog = self.replicator.backlog.borrow_mut();
+            let end = backlog.end();
+            backlog.reset(end);
+        }
+    }
+
     fn cut(&self, epoch: Epoch) {
         let shared = &self.replicator.shared;
         // Read first: every write from before this moment is then in the frame.

@@ -21,7 +21,7 @@ pub enum Start {
 pub struct FrameHead {
     pub position: Position,
     pub run_lengths: Vec<u64>,
-    /// With this frame the replica's copy is complete.
+    /// With this frame the replica's copy is complete. For a migration's target it is the last.
     pub completes_copy: bool,
     /// The shard clock as the frame was sent, in microseconds.
     pub clock: i64,

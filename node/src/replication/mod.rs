@@ -6,8 +6,10 @@
 
 mod apply;
 mod backlog;
+mod export;
 mod feed;
 mod follow;
+mod import;
 mod lead;
 mod messages;
 
@@ -48,6 +50,10 @@ pub async fn run<P: Platform>(
         let working = async {
             match &duty {
                 Duty::Idle => std::future::pending().await,
+                Duty::Forget => {
+                    replicator.start_empty().await;
+                    std::future::pending().await
+                }
                 Duty::Follow { pairing, primary } => follow::follow(&replicator, *pairing, primary).await,
                 Duty::Lead { epoch, is_restart } => {
                     lead::lead(&replicator, *epoch, *is_restart, &mut new_links).await

@@ -72,10 +72,12 @@ impl Sweep {
     pub fn step(&mut self, db: &mut Db<'_>) -> bool {
         let horizon = if self.takes_all { LAST_DUE } else { db.clock().shard_ms - 1 };
         let (dues, mut work) = (&db.context.store.dues.0, 0);
+        let foreign = &db.context.store.foreign;
         while work < STEP_WORK {
             if self.next_segment.is_none() {
                 let mut rest = (self.next_slot..STORE_SLOTS).step_by(self.workers);
-                let due = rest.find(|&slot| dues[slot].load(Relaxed) <= horizon);
+                let due =
+                    rest.find(|&slot| dues[slot].load(Relaxed) <= horizon && !foreign.has(slot as Slot));
                 self.next_slot = due.unwrap_or(self.worker);
                 if due.is_none() {
                     return false;

@@ -15,6 +15,7 @@ pub mod events;
 mod eviction;
 mod expiry;
 mod extended;
+mod foreign;
 mod interests;
 mod key;
 mod litter;

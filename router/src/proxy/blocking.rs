@@ -113,7 +113,7 @@ impl Blocked {
         for key in keys.filter(|key| spec.is(Flags::READONLY) && args.is(key + count, "$")) {
             let part = Part { slot: Some(slot), ..call.part(Combine::Kept) };
             let newest: [&[u8]; 6] = [b"XREVRANGE", args.at(key), b"+", b"-", b"COUNT", b"1"];
-            call.send(call.shared_lane(call.shards.owner(slot)), part, |out| out.bulks(newest));
+            call.send(call.shards.carrier(slot, call.protocol()), part, |out| out.bulks(newest));
             unresolved.push(key + count);
         }
         Ok(Self {

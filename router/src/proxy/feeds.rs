@@ -132,7 +132,11 @@ impl Feeds {
         }
     }
 
-    fn each(&mut self, shards: &Shards) -> impl Iterator<Item = (ShardId, &mut Feed)> + use<'_> {
+    fn each(&mut self, shards: &mut Shards) -> impl Iterator<Item = (ShardId, &mut Feed)> + use<'_> {
+        for removed in self.0.iter().skip(shards.count().into()).filter_map(|feed| feed.lane) {
+            shards.lanes[removed].close(&mut |_| {});
+            shards.lanes[removed].holder = None;
+        }
         self.0.resize_with(shards.count().into(), Feed::default);
         (0..).zip(&mut self.0)
     }

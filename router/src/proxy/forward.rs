@@ -38,14 +38,14 @@ impl Proxy {
             }
             if spec.command == Command::PubSub(PubSubCommand::Publish) {
                 let slot = key_slot(&args[1]);
-                let lane = shards.shared_lane(shards.owner(slot), protocol);
+                let lane = shards.slot_lane(slot, protocol);
                 *queued += lane.push(part(order.reserve(1, Combine::Whole), Some(slot)), whole);
                 return Ok(());
             }
         }
         match spec.fanout {
             Fanout::None | Fanout::Keys(_) if let Some(slot) = self.splitter.common_slot(spec, args) => {
-                let lane = shards.shared_lane(shards.owner(slot), protocol);
+                let lane = shards.slot_lane(slot, protocol);
                 *queued += lane.push(part(order.reserve(1, Combine::Whole), Some(slot)), whole);
             }
             Fanout::None if matches!(spec.command, Command::Script(_)) => return Err(SPANS_SLOTS),
@@ -64,7 +64,7 @@ impl Proxy {
                         }
                     }
                     let (place, slot) = (first.wrapping_add(offset), keys[0].slot);
-                    let lane = shards.shared_lane(shards.owner(slot), protocol);
+                    let lane = shards.slot_lane(slot, protocol);
                     *queued += lane.push(part(place, Some(slot)), |out| split.write(keys, out));
                 }
             }

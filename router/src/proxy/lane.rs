@@ -41,8 +41,9 @@ const OUTCOME_UNKNOWN: CommandError =
 const OVERTAKEN: CommandError =
     CommandError::new("CLUSTERDOWN The command was not repeated, because a later write may have run");
 
-/// How a node that is not the primary refuses a command without running it.
-const REFUSALS: [&[u8]; 4] = [
+/// How a node that is not the slot's primary refuses a command without running it.
+const REFUSALS: [&[u8]; 5] = [
+    b"-ASK ",
     b"-MOVED ",
     b"-READONLY You can't write",
     b"-ERR WAIT cannot be used with replica",
@@ -105,7 +106,7 @@ pub struct Answer<'a> {
 struct Queued {
     part: Part,
     len: u32,
-    /// While the link drains, a write that was answered stays, to be seen by those before it.
+    /// While the link drains, a part that was answered stays, to be seen by those before it.
     has_run: bool,
 }
 
@@ -146,6 +147,8 @@ pub struct Lane {
     /// The queued parts' bytes. Nothing shared is pushed, so they are one chunk.
     requests: Reply,
     sent: usize,
+    /// The parts of this drain that are to be repeated.
+    repeated: Footprints,
     scanner: ReplyScanner,
     unit: Unit,
     last_progress: Mono,
@@ -167,6 +170,7 @@ impl Lane {
             queue: VecDeque::new(),
             requests: Reply::default(),
             sent: 0,
+            repeated: Footprints::default(),
             scanner: ReplyScanner::default(),
             unit: Unit::default(),
             last_progress: Mono::PAST,
@@ -276,8 +280,10 @@ impl Lane {
         match &mut self.link {
             Link::Draining { answered, answered_bytes, has_refused, .. } if is_refused || *has_refused => {
                 (*answered, *answered_bytes, *has_refused) = (index + 1, start + len, true);
-                // A read has overtaken the refused part, so its reply is dropped and it is repeated too.
-                if part.is_write && !is_refused {
+                // If a read has overtaken a refused part, its reply is dropped and it is repeated too.
+                if is_refused || !part.is_write && self.repeated.overlap(&part) {
+                    self.repeated.add(&part);
+                } else {
                     self.queue[index].has_run = true;
                     deliver(answer);
                 }
@@ -351,6 +357,38 @@ impl Lane {
         }
     }
 
+    /// Takes out the parts whose slots have gone to other shards, or returns `None` until the link
+    /// has drained.
+    pub(super) fn cede(
+        &mut self,
+        has_left: impl Fn(Slot) -> bool,
+        deliver: &mut impl FnMut(Answer<'_>),
+    ) -> Option<Vec<(Part, Vec<u8>)>> {
+        if self.sent > 0 {
+            self.begin_drain();
+            return None;
+        }
+        let (mut bytes, mut ceded) = (std::mem::take(&mut self.requests), Vec::<(Queued, Vec<u8>)>::new());
+        for queued in std::mem::take(&mut self.queue) {
+            let (part, request) = (queued.part, &bytes.out.chunk()[..queued.len as usize]);
+            if part.slot.is_some_and(&has_left) {
+                ceded.push((queued, request.to_vec()));
+            } else {
+                self.push(part, |out| out.out.push(request));
+            }
+            if part.slot.is_none() && part.is_write {
+                // The client's flush may already have run on the other shard.
+                let earlier = ceded.extract_if(.., |(it, _)| it.part.ticket.client == part.ticket.client);
+                earlier.for_each(|(overtaken, _)| fail(&overtaken, &OVERTAKEN, deliver));
+            }
+            bytes.out.advance(queued.len as usize);
+        }
+        if self.link == Link::Resting {
+            self.link = Link::Open;
+        }
+        Some(ceded.into_iter().map(|(queued, request)| (queued.part, request)).collect())
+    }
+
     pub(super) fn on_link_lost(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
         self.is_unreachable = self.link == Link::Dialling;
         let redial_at = if self.is_superseded { now } else { now + REDIAL_PAUSE };
@@ -392,16 +430,18 @@ impl Lane {
         if self.sent > 0 {
             let (answered, _) = self.answered();
             let bytes = std::mem::take(&mut self.requests);
-            let (mut end, mut later_writes, mut kept) = (bytes.out.len(), LaterWrites::default(), Vec::new());
+            let (mut end, mut later_writes, mut kept) = (bytes.out.len(), Footprints::default(), Vec::new());
             for (index, queued) in std::mem::take(&mut self.queue).into_iter().enumerate().rev() {
                 let range = end - queued.len as usize..end;
                 end = range.start;
                 if queued.has_run {
-                    later_writes.add(&queued.part);
+                    if queued.part.is_write {
+                        later_writes.add(&queued.part);
+                    }
                 } else if queued.part.is_write && index >= answered && range.end <= self.sent {
                     later_writes.add(&queued.part);
                     fail(&queued, &OUTCOME_UNKNOWN, deliver);
-                } else if later_writes.overtake(&queued.part) {
+                } else if later_writes.overlap(&queued.part) {
                     fail(&queued, &OVERTAKEN, deliver);
                 } else {
                     kept.push((queued, range));
@@ -417,7 +457,7 @@ impl Lane {
         }
         // With nothing to repeat there is no reason to rest.
         self.link = if next == Link::Resting && self.queue.is_empty() { Link::Open } else { next };
-        (self.sent, self.is_superseded, self.scanner, self.unit) = Default::default();
+        (self.sent, self.is_superseded, self.scanner, self.unit, self.repeated) = Default::default();
         self.signal.raise();
     }
 }
@@ -427,16 +467,16 @@ fn fail(queued: &Queued, error: &CommandError, deliver: &mut impl FnMut(Answer<'
     deliver(Answer { ticket: queued.part.ticket, reply, request_bytes: queued.len as usize, written: None });
 }
 
-/// The client and the slot of writes that may have run.
-#[derive(Default)]
-struct LaterWrites(BTreeSet<(u32, Option<Slot>)>);
+/// The clients and slots of some parts.
+#[derive(Debug, Default)]
+struct Footprints(BTreeSet<(u32, Option<Slot>)>);
 
-impl LaterWrites {
-    fn add(&mut self, write: &Part) {
-        self.0.insert((write.ticket.client, write.slot));
+impl Footprints {
+    fn add(&mut self, part: &Part) {
+        self.0.insert((part.ticket.client, part.slot));
     }
 
-    fn overtake(&self, part: &Part) -> bool {
+    fn overlap(&self, part: &Part) -> bool {
         let client = part.ticket.client;
         match part.slot {
             Some(_) => self.0.contains(&(client, part.slot)) || self.0.contains(&(client, None)),

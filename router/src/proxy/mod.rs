@@ -159,12 +159,17 @@ impl Proxy {
         if let Some(Holder::Subscriber(client)) = self.shards.lanes[lane].holder {
             return self.on_pushes(client, lane, bytes, now);
         }
-        self.shards.lanes[lane].on_replies(bytes, now, &mut |answer| self.clients.deliver(answer))
+        let deliver = &mut |answer: Answer<'_>| self.clients.deliver(answer);
+        let used = self.shards.lanes[lane].on_replies(bytes, now, deliver)?;
+        self.shards.follow_moves(deliver);
+        Ok(used)
     }
 
     /// The lane's link broke, or could not be made.
     pub fn on_link_lost(&mut self, lane: LaneId, now: Mono) {
-        self.shards.lanes[lane].on_link_lost(now, &mut |answer| self.clients.deliver(answer));
+        let deliver = &mut |answer: Answer<'_>| self.clients.deliver(answer);
+        self.shards.lanes[lane].on_link_lost(now, deliver);
+        self.shards.follow_moves(deliver);
     }
 
     /// The client's connection is over. Its own links end, so that the nodes serve it nothing more.

@@ -2,6 +2,9 @@
 //!
 //! Each shard has a lane for each protocol version, which all of the worker's clients share. A
 //! client that blocks, watches or subscribes borrows a *private* lane, so that nobody else is affected.
+//!
+//! A slot that has moved keeps its old lane until that has drained. Its parts then change lanes
+//! together, so none overtakes another.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +12,7 @@ use std::time::Duration;
 use seawall_wire::answers::ClusterMap;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Protocol;
-use seawall_wire::slot::Slot;
+use seawall_wire::slot::{SLOT_COUNT, Slot};
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, ShardId, Succession};
 
@@ -41,7 +44,13 @@ pub struct Shards {
     /// Raised when there is a new lane.
     pub signal: Signal,
     map: Option<Arc<ClusterMap>>,
+    /// It only grows, too.
     routes: Vec<Route>,
+    count: ShardId,
+    /// By protocol and slot, the shard whose shared lane takes the slot's parts.
+    carriers: [Vec<ShardId>; 2],
+    /// The shared lanes that still carry another shard's slots.
+    ceding: Vec<(ShardId, Protocol)>,
 }
 
 impl Shards {
@@ -52,12 +61,23 @@ impl Shards {
     /// Zero until the cluster has formed.
     #[inline]
     pub(super) fn count(&self) -> ShardId {
-        self.routes.len() as ShardId
+        self.count
+    }
+
+    pub(super) fn owner(&self, slot: Slot) -> ShardId {
+        self.map().and_then(|map| map.owner(slot)).expect("the cluster has formed")
+    }
+
+    /// The shared lane for a slot's parts, which may still be that of its last owner.
+    #[inline]
+    pub(super) fn carrier(&self, slot: Slot, protocol: Protocol) -> LaneId {
+        self.shared(self.carriers[usize::from(protocol == Protocol::Resp3)][usize::from(slot)], protocol)
     }
 
     #[inline]
-    pub(super) fn owner(&self, slot: Slot) -> ShardId {
-        self.map().and_then(|map| map.owner(slot)).expect("the cluster has formed")
+    pub(super) fn slot_lane(&mut self, slot: Slot, protocol: Protocol) -> &mut Lane {
+        let lane = self.carrier(slot, protocol);
+        &mut self.lanes[lane]
     }
 
     #[inline]
@@ -118,7 +138,7 @@ impl Shards {
     pub(super) fn adopt(&mut self, map: Arc<ClusterMap>, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
         self.map = Some(Arc::clone(&map));
         for (id, shard) in map.topology().shards() {
-            if id == self.count() {
+            if usize::from(id) == self.routes.len() {
                 let [shared, _] =
                     [Protocol::Resp2, Protocol::Resp3].map(|protocol| self.add_lane(id, protocol));
                 self.routes.push(Route { shared, private: Vec::new(), epoch: 0, unbroken_since: 0 });
@@ -133,6 +153,47 @@ impl Shards {
                 self.lanes[lane].retarget(target(&map, id), is_planned, now, deliver);
             }
         }
+        self.count = map.topology().shards.len() as ShardId;
+        let owners: Vec<_> = (0..SLOT_COUNT as Slot).map_while(|slot| map.owner(slot)).collect();
+        self.ceding.clear();
+        for (carriers, protocol) in self.carriers.iter_mut().zip([Protocol::Resp2, Protocol::Resp3]) {
+            carriers.extend(&owners[carriers.len()..]);
+            for (carrier, _) in carriers.iter().zip(&owners).filter(|(carrier, owner)| carrier != owner) {
+                if !self.ceding.contains(&(*carrier, protocol)) {
+                    self.ceding.push((*carrier, protocol));
+                }
+            }
+        }
+        self.follow_moves(deliver);
+    }
+
+    /// Call it whenever a lane may have drained.
+    #[inline]
+    pub(super) fn follow_moves(&mut self, deliver: &mut impl FnMut(Answer<'_>)) {
+        if !self.ceding.is_empty() {
+            let mut ceding = std::mem::take(&mut self.ceding);
+            ceding.retain(|&(shard, protocol)| self.cede(shard, protocol, deliver).is_none());
+            self.ceding = ceding;
+        }
+    }
+
+    #[cold]
+    fn cede(
+        &mut self,
+        shard: ShardId,
+        protocol: Protocol,
+        deliver: &mut impl FnMut(Answer<'_>),
+    ) -> Option<()> {
+        let map = self.map.clone()?;
+        let parts = self.shared_lane(shard, protocol).cede(|slot| map.owner(slot) != Some(shard), deliver)?;
+        let carriers = (0..).zip(&mut self.carriers[usize::from(protocol == Protocol::Resp3)]);
+        for (slot, carrier) in carriers.filter(|(_, carrier)| **carrier == shard) {
+            *carrier = map.owner(slot)?;
+        }
+        for (part, request) in parts {
+            self.slot_lane(part.slot?, protocol).push(part, |out| out.out.push(&request));
+        }
+        Some(())
     }
 
     pub(super) fn tick(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
@@ -142,6 +203,7 @@ impl Shards {
                 lane.close_if_idle(PRIVATE_IDLE_LIMIT, now);
             }
         }
+        self.follow_moves(deliver);
     }
 
     fn add_lane(&mut self, shard: ShardId, protocol: Protocol) -> LaneId {

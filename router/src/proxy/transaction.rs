@@ -213,7 +213,7 @@ impl Transaction {
             return Err(SPANS_SLOTS);
         }
         let (lane, combine, step) = match self.watch {
-            None => (call.shared_lane(call.shards.owner(slot)), Combine::Whole, Step::Forwarded),
+            None => (call.shards.carrier(slot, call.protocol()), Combine::Whole, Step::Forwarded),
             Some(watch) if watch.stands(call) => (watch.lane, Combine::Kept, Step::Stalled(Intake::Wait)),
             Some(_) => {
                 self.discard(call.shards, call.now);

@@ -65,7 +65,8 @@ impl Wait {
             Ok(millis @ 1..) => Some(now + Duration::from_millis(millis as u64)),
             _ => None,
         };
-        let is_asked = |shard: &ShardId| writes.oldest.is_empty() || writes.oldest(*shard).is_some();
+        let asks_all = (0..shards.count()).all(|shard| writes.oldest(shard).is_none());
+        let is_asked = |shard: &ShardId| asks_all || writes.oldest(*shard).is_some();
         Self { shards: (0..shards.count()).filter(is_asked).collect(), deadline }
     }
 

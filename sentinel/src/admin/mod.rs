@@ -20,11 +20,13 @@ const LEADER_PATIENCE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     Status,
     HandOver(ShardId),
     Abandon(ShardId),
+    Resize { shards: u16, replicas: u16 },
+    Drain(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +34,7 @@ pub enum Response {
     Status(Status),
     /// The primary of this epoch is being asked to hand over.
     HandingOver(Epoch),
-    Abandoned,
+    Committed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,7 +103,7 @@ pub async fn request<P: Platform>(
         // All are asked at once, so a frozen sentinel costs nothing while there is a leader.
         let mut asked = sentinels.to_vec();
         let mut answers: FuturesUnordered<_> =
-            asked.iter().map(|to| ask(dialer, to.clone(), request)).collect();
+            asked.iter().map(|to| ask(dialer, to.clone(), &request)).collect();
         let (mut newest, mut failure) = (None::<Status>, Error::NoLeader);
         while let Some(answer) = answers.next().await {
             match answer {
@@ -110,7 +112,7 @@ pub async fn request<P: Platform>(
                 Ok(Answer::NotLeader(leader, status)) => {
                     if let Some(leader) = leader.filter(|leader| !asked.contains(leader)) {
                         asked.push(leader.clone());
-                        answers.push(ask(dialer, leader, request));
+                        answers.push(ask(dialer, leader, &request));
                     }
                     newest = newest.into_iter().chain([status]).max_by_key(version);
                 }
@@ -126,10 +128,10 @@ pub async fn request<P: Platform>(
     }
 }
 
-async fn ask<P: Platform>(dialer: &Dialer<P>, to: Address, request: Request) -> Result<Answer, Error> {
+async fn ask<P: Platform>(dialer: &Dialer<P>, to: Address, request: &Request) -> Result<Answer, Error> {
     let exchange = async {
         let mut link = Link::dial(dialer, &to, &Hello { cluster: None, purpose: Purpose::Admin }).await?;
-        link.send(&request).await?;
+        link.send(request).await?;
         link.receive().await
     };
     let answer = dialer.platform().timeout(ANSWER_LIMIT, exchange).await;

@@ -7,9 +7,11 @@ use std::time::Duration;
 use openraft::{AsyncRuntime, ReadPolicy};
 use seawall_wire::io::Platform;
 use seawall_wire::peer::Link;
-use seawall_wire::topology::ShardId;
+use seawall_wire::topology::Process;
 
 use super::{ANSWER_LIMIT, Answer, Request, Response, SentinelStatus, Status};
+use crate::change::Change;
+use crate::plan;
 use crate::raft::{Command, Seat, SentinelId};
 use crate::sentinel::Core;
 
@@ -62,7 +64,30 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 let epoch = supervisor.request_hand_over(now, topology, id);
                 epoch.map(Response::HandingOver).map_err(|refusal| refusal.to_string())
             }),
-            Request::Abandon(id) => self.abandon(id).await,
+            Request::Abandon(id) => {
+                let change =
+                    self.supervise(|supervisor, now, topology| supervisor.abandon(now, topology, id))?;
+                Some(self.commit(change).await)
+            }
+            Request::Resize { shards, replicas } => {
+                let (reports, topology) = (self.status()?.reports, self.topology()?);
+                let checked = plan::check_resize(&topology, &reports, shards, replicas);
+                Some(
+                    self.commit(checked.map(|()| Change::Resize {
+                        version: topology.version,
+                        shards,
+                        replicas,
+                    }))
+                    .await,
+                )
+            }
+            Request::Drain(name) => {
+                let (reports, topology) = (self.status()?.reports, self.topology()?);
+                let checked = plan::check_drain(&topology, &reports, &name);
+                let drain =
+                    |()| Change::Drain(Process { incarnation: topology.members[&name].incarnation, name });
+                Some(self.commit(checked.map(drain)).await)
+            }
         }
     }
 
@@ -77,20 +102,14 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         Some(Status { stale: false, topology: self.topology(), reports, sentinels })
     }
 
-    async fn abandon(&self, id: ShardId) -> Option<Result<Response, String>> {
-        let change =
-            match self.supervise(|supervisor, now, topology| supervisor.abandon(now, topology, id))? {
-                Ok(change) => change,
-                Err(refusal) => return Some(Err(refusal.to_string())),
-            };
-        Some(
-            match self.platform.timeout(COMMIT_LIMIT, self.raft.client_write(Command::Change(change))).await {
-                Ok(Ok(written)) if written.data => Ok(Response::Abandoned),
-                Ok(Ok(_)) => {
-                    Err(format!("shard {id} changed meanwhile; see `seawall cluster status` and try again"))
-                }
-                _ => Err("the request has not committed, but still may; see `seawall cluster status`".into()),
-            },
-        )
+    async fn commit(&self, change: Result<Change, impl ToString>) -> Result<Response, String> {
+        let change = Command::Change(change.map_err(|refusal| refusal.to_string())?);
+        match self.platform.timeout(COMMIT_LIMIT, self.raft.client_write(change)).await {
+            Ok(Ok(written)) if written.data => Ok(Response::Committed),
+            Ok(Ok(_)) => {
+                Err("the cluster changed meanwhile; see `seawall cluster status` and try again".into())
+            }
+            _ => Err("the request has not committed, but still may; see `seawall cluster status`".into()),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod changes;
 mod placement;
+mod reshaping;
 mod supervision;
 
 use std::time::Duration;
@@ -88,9 +89,11 @@ impl Leader {
             from: self.process(name).incarnation,
             topology_version: self.topology.version,
             shard_version: self.topology.shard(0).map_or(0, |shard| shard.version),
-            position: Some(Position { epoch: 1, offset }),
+            position: Some(Position { epoch: offset.min(1), offset }),
             stance,
             proposal: None,
+            import: None,
+            memory: Default::default(),
         }
     }
 

@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use seawall_wire::topology::{Epoch, ShardId, Succession};
+use seawall_wire::topology::{Epoch, Migration, ShardId, Succession};
 
 use crate::platform::Machine;
 
@@ -196,6 +196,8 @@ pub struct History {
     pub successions: BTreeMap<(ShardId, Epoch), Succession>,
     pub calms: Vec<Calm>,
     pub restarts: Vec<Restart>,
+    /// Each with the end of the step in which it committed.
+    pub migrations: Vec<(Duration, Migration)>,
 }
 
 impl History {

@@ -20,13 +20,18 @@ const STORM: u32 = 16;
 
 pub fn run(seed: u64, detail: Detail) -> Report {
     let mut rng = SmallRng::seed_from_u64(!seed);
-    let mut cluster = Cluster::unstarted(seed, any_shape(&mut rng));
+    let (mut shape, reshapes) = (any_shape(&mut rng), seed % 4 == 3);
+    shape.spares += usize::from(reshapes) * usize::from(1 + shape.replicas);
+    let mut cluster = Cluster::unstarted(seed, shape);
     cluster.detail = Some(detail);
     let strangers = rng.random_bool(0.08).then(|| cluster.start_strangers());
     let mut schedule = Schedule { cluster, rng, strangers, restarts: Vec::new(), may_lose_disk: true };
     schedule.cold_start();
     schedule.cluster.start_clients();
-    if schedule.cluster.shape.replicas > 0 && schedule.rng.random_bool(0.1) {
+    if reshapes {
+        schedule.reshape();
+        schedule.storm();
+    } else if schedule.cluster.shape.replicas > 0 && schedule.rng.random_bool(0.1) {
         schedule.planned_changes();
     } else if schedule.rng.random_bool(0.08) {
         schedule.spare_one_shard();
@@ -76,6 +81,21 @@ impl Schedule {
             }
         }
         self.cluster.await_health();
+    }
+
+    /// Sets the sentinels to work, which goes on through whatever follows.
+    fn reshape(&mut self) {
+        let Shape { shards, replicas, failover_timeout, .. } = self.cluster.shape;
+        self.cluster.run_for(failover_timeout * 2);
+        let outcome = match self.rng.random_range(0..10) {
+            0 => {
+                let node = *self.cluster.nodes().choose(&mut self.rng).expect("a cluster has nodes");
+                self.cluster.drain(node)
+            }
+            1..7 if shards > 1 => self.cluster.resize(shards - 1, replicas),
+            _ => self.cluster.resize(shards + 1, replicas),
+        };
+        assert_eq!(outcome, Ok(()), "a healthy cluster refused to change its shape");
     }
 
     /// Hand-overs and orderly restarts, one at a time. These may lose nothing at all.
@@ -274,6 +294,7 @@ impl Schedule {
             self.cluster.cut(&[primary], &[replica], Cut::Dropped, wait);
             self.cluster.run_for(wait);
         }
+        let shard = shard.min(self.cluster.shard_count() - 1);
         for copy in self.cluster.eligible(shard).into_iter().chain([self.cluster.primary(shard)]) {
             self.cluster.kill(copy);
             self.restart_after(copy, span / 2);
@@ -306,7 +327,7 @@ impl Schedule {
     }
 
     fn any_shard(&mut self) -> ShardId {
-        self.rng.random_range(0..self.cluster.shape.shards)
+        self.rng.random_range(0..self.cluster.shard_count())
     }
 
     fn any_replica(&mut self, shard: ShardId) -> Machine {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::address::{Address, Name};
 use crate::time::Mono;
-use crate::topology::{ClusterId, Epoch, Incarnation, Position, ShardId, Topology};
+use crate::topology::{ClusterId, Epoch, Incarnation, MigrationId, Position, ShardId, Topology};
 
 /// The first message on every link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +38,8 @@ pub enum Purpose {
     Messages { boot: u64 },
     /// Node to sentinel: one [`crate::topology::scripts::Inquiry`] and its answer.
     Scripts,
+    /// A migration's target to its source, for the moving slots. The target takes the replica's place.
+    Import(MigrationId, Pairing),
 }
 
 /// Who a link between two nodes is meant to join.
@@ -98,6 +100,23 @@ pub struct Report {
     pub stance: Stance,
     /// Acts on `shard_version`, and is repeated until that version has passed.
     pub proposal: Option<Proposal>,
+    /// How a migration to this primary has ended. It is repeated until the topology shows that.
+    pub import: Option<(MigrationId, Import)>,
+    pub memory: Memory,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Import {
+    /// The source holds commands, and the target's eligible replicas have all that it ever ran.
+    Confirmed,
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Memory {
+    pub data_bytes: u64,
+    /// How much data the node can hold; `None` without a limit.
+    pub capacity_bytes: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -15,10 +15,10 @@ use crate::slot::Slot;
 /// Indexes [`Topology::shards`].
 pub type ShardId = u16;
 
-/// Counts a shard's primaries, from 1.
+/// Counts a shard's primaries. A shard that is added starts above all that had its id before.
 pub type Epoch = u64;
 
-/// One process start of a node. Unique in the cluster, and higher for a later start.
+/// One process start of a node, until it leaves its shard. Unique in the cluster, and higher for a later one.
 pub type Incarnation = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -40,6 +40,7 @@ pub struct Position {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Settings {
+    /// With `replicas`, the shape that the sentinels work towards.
     pub shards: u16,
     pub replicas: u16,
     /// T: how long a promise lasts, and how long a primary may be silent.
@@ -72,6 +73,8 @@ pub struct Member {
     pub zone: Option<Name>,
     /// `None` for a spare.
     pub shard: Option<ShardId>,
+    /// An operator wants it out of its shard, and given to no other.
+    pub is_draining: bool,
 }
 
 /// A process that was given a role. It keeps its place after it has died, until a change says otherwise.
@@ -110,10 +113,36 @@ impl Shard {
         self.eligible.iter().any(|replica| replica.incarnation == incarnation)
     }
 
+    pub fn slot_count(&self) -> usize {
+        self.slots.iter().map(ExactSizeIterator::len).sum()
+    }
+
     /// The primary, then the eligible replicas.
     pub fn copies(&self) -> impl Iterator<Item = &Process> {
         std::iter::once(&self.primary).chain(&self.eligible)
     }
+}
+
+/// Slots that change shards.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Move {
+    pub slots: RangeInclusive<Slot>,
+    pub source: ShardId,
+    pub target: ShardId,
+}
+
+/// The topology version in which a migration began.
+pub type MigrationId = u64;
+
+/// A move that is under way.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Migration {
+    pub id: MigrationId,
+    pub of: Move,
+    /// The source's and the target's. If either ends before the commit, so does the migration.
+    pub epochs: [Epoch; 2],
+    /// The target owns the slots, though some live node may not know it yet.
+    pub is_committed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -125,11 +154,12 @@ pub struct Topology {
     pub members: BTreeMap<Name, Member>,
     /// Empty until enough nodes have joined. From then on the shards cover every slot.
     pub shards: Vec<Shard>,
+    pub migration: Option<Migration>,
 }
 
 impl Topology {
     pub fn new(cluster: ClusterId, settings: Settings) -> Self {
-        Self { cluster, version: 1, settings, members: BTreeMap::new(), shards: Vec::new() }
+        Self { cluster, version: 1, settings, members: BTreeMap::new(), shards: Vec::new(), migration: None }
     }
 
     pub fn shard(&self, id: ShardId) -> Option<&Shard> {

@@ -28,7 +28,15 @@ impl Sentinels {
         let mut topology = Topology::new(ClusterId(1), settings);
         for incarnation in [1, 2] {
             let address = "node:1".parse().unwrap();
-            let member = Member { serial: 0, incarnation, boot: 0, address, zone: None, shard: None };
+            let member = Member {
+                serial: 0,
+                incarnation,
+                boot: 0,
+                address,
+                zone: None,
+                shard: None,
+                is_draining: false,
+            };
             topology.members.insert(format!("n{incarnation}").parse().unwrap(), member);
         }
         Self(topology, Scripts::default())

@@ -50,6 +50,15 @@ impl Hash {
     }
 
     #[inline]
+    /// Like [`Pieces::absorb`], with every deadline `by_ms` later.
+    pub fn absorb_later(&mut self, piece: &[u8], by_ms: i64) -> Result<(), Malformed> {
+        let Some((1, deadlines)) = piece.split_first() else { return self.absorb(piece) };
+        for (at, field) in Pack::checked(deadlines, 1)?.map(super::score::split) {
+            self.set_deadline(field, Some(at as Deadline + by_ms));
+        }
+        Ok(())
+    }
+
     fn deadlines(&self) -> View<'_, SortedSet> {
         self.deadlines.as_deref().map_or(View::EMPTY, View::Large)
     }

@@ -16,7 +16,7 @@ use crate::key::Key;
 use crate::log::Words;
 
 /// Redis's limit, which also keeps a deadline exact as a score.
-const MAX_UNIX_MS: i64 = (1 << 46) - 1;
+pub const MAX_UNIX_MS: i64 = (1 << 46) - 1;
 const NO_FIELD: i64 = -2;
 const NO_DEADLINE: i64 = -1;
 

@@ -39,6 +39,7 @@ pub fn flush(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, is_of_all: boo
     if !(call.len() == 1 || call.len() == 2 && (call.is(1, "sync") || call.is(1, "async"))) {
         return Err(CommandError::SYNTAX);
     }
+    db.context.store.foreign.note_flush();
     db.drop_slots(if is_of_all { 0..STORE_SLOTS as Slot } else { db.space().slots() });
     reply.ok();
     Ok(())

@@ -27,7 +27,7 @@ mod string;
 mod words;
 
 use expire::TimeForm;
-pub(crate) use field_expiry::expire_fields;
+pub(crate) use field_expiry::{MAX_UNIX_MS as MAX_FIELD_DEADLINE, expire_fields};
 use seawall_wire::command::DataCommand;
 use seawall_wire::command::table::{
     HashCommand, KeyspaceCommand, SetCommand, SortedSetCommand, StringCommand,

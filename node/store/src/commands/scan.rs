@@ -79,6 +79,9 @@ fn walk(db: &Db<'_>, cursor: Cursor, options: &Options<'_>, mut found: impl FnMu
     let (end, mut cursor, mut seen) = (Space::of(cursor.slot).slots().end, Some(cursor), 0);
     while let Some(at) = cursor.filter(|_| seen < options.count) {
         let next = db.peek(at.slot, |slot| {
+            if db.context.store.foreign.has(at.slot) {
+                return None;
+            }
             slot.items.scan(at.position, options.count - seen, &db.context.store.hasher, |item| {
                 seen += 1;
                 if !item.has_expired(db.clock().shard_ms) && options.accepts(item) {
@@ -132,6 +135,7 @@ pub fn keys(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
 pub fn random_key(db: &mut Db<'_>, reply: &mut Reply) -> Outcome {
     let (slots, mut random) = (db.space().slots(), db.random());
     let (first, mut tries) = (random.u16(slots.clone()), 0);
+    let is_own = |slot: &Slot| !db.context.store.foreign.has(*slot);
     let mut pick = |slot: Slot| {
         db.peek(slot, |slot| {
             let draws = (4 * slot.items.len()).min(MAX_RANDOM_TRIES - tries);
@@ -140,7 +144,7 @@ pub fn random_key(db: &mut Db<'_>, reply: &mut Reply) -> Outcome {
             picks.find(|item| !item.has_expired(db.clock().shard_ms)).map(|item| item.key().to_vec())
         })
     };
-    reply.bulk_or_null((first..slots.end).chain(slots.start..first).find_map(&mut pick));
+    reply.bulk_or_null((first..slots.end).chain(slots.start..first).filter(is_own).find_map(&mut pick));
     Ok(())
 }
 

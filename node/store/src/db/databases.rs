@@ -28,6 +28,22 @@ impl Db<'_> {
         keys
     }
 
+    /// Empties a slot that belongs to another shard. All who listen to its keys hear of it, even
+    /// to absent ones, since their next change will happen elsewhere.
+    pub fn disown(&mut self, slot: Slot) {
+        self.lock([slot]);
+        let (data, context) = self.slot(slot);
+        for mut interest in data.interests.take_all() {
+            context.signal(slot, &mut interest, false);
+            data.interests.put_back(interest);
+        }
+        let has_keys = data.items.len() > 0;
+        self.unlock();
+        if has_keys {
+            self.drop_slots([slot]);
+        }
+    }
+
     /// Drops whole slots, given in ascending order, at once. Their items are freed later, in steps.
     pub fn drop_slots(&mut self, slots: impl IntoIterator<Item = Slot, IntoIter: Clone>) {
         let slots = slots.into_iter();

@@ -21,6 +21,7 @@ use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Reply};
 use seawall_wire::slot::Slot;
+use seawall_wire::time::Mono;
 use seawall_wire::topology::Epoch;
 use smallvec::SmallVec;
 
@@ -128,6 +129,11 @@ impl<'s> Db<'s> {
         (self.context.authority, self.context.clock) = (authority, clock);
         self.context.seconds = (clock.shard_ms / 1000) as u32;
         self.context.journal.begin_batch(authority != Authority::Replica, clock.mono);
+    }
+
+    /// Acts as a replica of another shard, whose changes go into this shard's log.
+    pub fn act_as_importer(&mut self, now: Mono) {
+        self.context.journal.begin_batch(true, now);
     }
 
     /// Names the client whose commands follow, for those who hear of their changes.

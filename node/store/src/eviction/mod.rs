@@ -170,6 +170,9 @@ impl Evictor {
         if part == Part::Probation {
             self.probation.pop();
         }
+        if db.context.store.foreign.has(key.slot()) {
+            return;
+        }
         let spares_guarded = policy.rule == Rule::Adaptive && census.ordinary > 0;
         db.with_marked(key, |mut entry| {
             let Some(usage) = entry.item().filter(|item| policy.may_evict(*item)).map(|item| item.usage())

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use seawall_wire::command::{self, Command};
-use seawall_wire::resp::{OwnedArgs, Reply};
+use seawall_wire::resp::{OwnedArgs, Reply, parse_int};
 use seawall_wire::slot::Slot;
 
 use super::effect::{Head, Kind, Malformed, Origin, Received};
 use crate::clock::Deadline;
 use crate::collections::Pack;
-use crate::commands;
+use crate::commands::{self, MAX_FIELD_DEADLINE};
 use crate::db::{Call, Db};
 use crate::key::{Key, KeyRef};
 use crate::memory::NewItem;
@@ -32,6 +32,8 @@ pub struct Applier {
     workers: usize,
     /// The values whose last piece has not come yet, which in a copy stream may take many frames.
     staged: BTreeMap<(Slot, Vec<u8>), Staged>,
+    /// What to add to each deadline, if the log is that of a shard with another clock.
+    pub clock_lead_ms: i64,
     words: OwnedArgs,
     reply: Reply,
 }
@@ -77,6 +79,7 @@ impl Applier {
             worker,
             workers,
             staged: BTreeMap::new(),
+            clock_lead_ms: 0,
             words: OwnedArgs::default(),
             reply: Reply::default(),
         }
@@ -98,13 +101,15 @@ impl Applier {
         let store = db.context.store;
         let (mut effects, mut keys, mut work) = (Vec::with_capacity(WINDOW), Vec::with_capacity(WINDOW), 0);
         while work < STEP_WORK {
-            while let Some(effect) = frame.next(effects.len() >= WINDOW || work >= STEP_WORK)? {
+            while let Some(mut effect) = frame.next(effects.len() >= WINDOW || work >= STEP_WORK)? {
                 let Head { origin: Origin { slot, .. }, kind, value_type, .. } = effect.head;
                 if self.workers == 1 || usize::from(slot) % self.workers == self.worker {
                     let is_copied = kind == Kind::Put || (kind == Kind::Open && value_type == Type::String);
                     work +=
                         EFFECT_WORK + effect.body.len() * if is_copied { 1 } else { WORK_PER_PACKED_BYTE };
                     keys.push(store.announce(Space::of(slot), slot, store.hasher.hash(effect.key), 1));
+                    effect.head.deadline =
+                        effect.head.deadline.map(|at| at.saturating_add(self.clock_lead_ms));
                     effects.push(effect);
                 }
             }
@@ -206,7 +211,12 @@ impl Applier {
         piece: &Received<'_>,
         located: KeyRef,
     ) -> Result<(), Malformed> {
-        staged.object.absorb(piece.body)?;
+        match &mut staged.object {
+            Object::Hash(hash) if self.clock_lead_ms != 0 && !piece.body.is_empty() => {
+                hash.absorb_later(piece.body, self.clock_lead_ms)?
+            }
+            object => object.absorb(piece.body)?,
+        }
         if !piece.head.is_last {
             self.staged.insert((located.slot, piece.key.to_vec()), staged);
             return Ok(());
@@ -218,7 +228,15 @@ impl Applier {
 
     fn patch(&mut self, db: &mut Db<'_>, words: &[u8], mut key: KeyRef) -> Result<(), Malformed> {
         self.words.clear();
-        Pack(words).for_each(|word| self.words.push(word));
+        let sets_deadlines = self.clock_lead_ms != 0 && Pack(words).next() == Some(b"hpexpireat");
+        for (index, word) in Pack(words).enumerate() {
+            if sets_deadlines && index == 2 {
+                let at = parse_int(word).ok_or(Malformed)?.saturating_add(self.clock_lead_ms);
+                self.words.push(at.clamp(0, MAX_FIELD_DEADLINE).to_string().as_bytes());
+            } else {
+                self.words.push(word);
+            }
+        }
         let args = self.words.args();
         let spec = (!args.is_empty()).then(|| command::resolve(args).ok()).flatten().ok_or(Malformed)?;
         let Command::Data(command) = spec.command else { return Err(Malformed) };

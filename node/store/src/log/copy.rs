@@ -1,12 +1,13 @@
 //! The cursor of a copy stream.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use seawall_wire::output::Output;
 use seawall_wire::slot::Slot;
 
-use super::effect::{Effect, Head, Kind, Origin};
+use super::effect::{Effect, Head, Kind, Origin, Received};
 use super::lanes::{Run, next_stamp};
 use crate::slot::SlotData;
 use crate::space::STORE_SLOTS;
@@ -23,6 +24,7 @@ const SEGMENT_ITEMS: usize = 1_000;
 /// A value outside its cell is frozen under its slot's lock, and then sent in pieces without it.
 pub struct Copier {
     cursor: Option<Cursor>,
+    end: Slot,
     stamp: u64,
     frozen: Vec<Frozen>,
     _counted: Arc<()>,
@@ -37,8 +39,14 @@ struct Frozen {
 
 impl Copier {
     pub fn new(store: &Store) -> Self {
+        Self::of_slots(store, 0..=STORE_SLOTS as Slot - 1)
+    }
+
+    /// The receiver then needs only the frames' effects [`within`] these slots.
+    pub fn of_slots(store: &Store, slots: RangeInclusive<Slot>) -> Self {
         Self {
-            cursor: Some(Cursor::default()),
+            cursor: Some(Cursor { slot: *slots.start(), position: 0 }),
+            end: slots.end() + 1,
             stamp: 0,
             frozen: Vec::new(),
             _counted: store.copiers.clone(),
@@ -78,7 +86,7 @@ impl Copier {
                 next_piece: 0,
             });
         });
-        self.cursor = cursor.after(next, STORE_SLOTS as Slot);
+        self.cursor = cursor.after(next, self.end);
     }
 
     fn send_piece(&mut self, frozen: Frozen, store: &Store, out: &mut Output) {
@@ -92,4 +100,18 @@ impl Copier {
             None => store.litter.discard(frozen.object),
         }
     }
+}
+
+/// The part of a run that concerns some slots.
+pub fn within(slots: &RangeInclusive<Slot>, run: &Run) -> Run {
+    let (whole, mut kept) = (run.concat(), Vec::new());
+    let mut rest = &whole[..];
+    while !rest.is_empty() {
+        let from = rest;
+        let effect = Received::take(&mut rest).expect("a run holds whole effects");
+        if slots.contains(&effect.head.origin.slot) {
+            kept.extend_from_slice(&from[..from.len() - rest.len()]);
+        }
+    }
+    vec![kept.into()]
 }

@@ -63,6 +63,11 @@ impl Lanes {
         self.logging.store(true, SeqCst);
     }
 
+    /// It applies to the batches that begin afterwards. Returns whether it was logging before.
+    pub fn set_logging(&self, is_logging: bool) -> bool {
+        self.logging.swap(is_logging, SeqCst)
+    }
+
     /// Every write that has been seen is in this frame or an earlier one.
     #[inline]
     pub fn open_frame(&self) -> u64 {

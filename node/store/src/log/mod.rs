@@ -16,7 +16,7 @@ mod effect;
 mod lanes;
 
 pub use apply::{Applier, Frame};
-pub use copy::Copier;
+pub use copy::{Copier, within};
 pub use effect::Malformed;
 pub(crate) use effect::{Effect, Words};
 pub(crate) use lanes::Journal;

@@ -41,6 +41,11 @@ impl Store {
         (self.load.bytes() + self.budget.overhead()).max(0) as u64
     }
 
+    /// How much data the limit leaves room for.
+    pub fn capacity_bytes(&self) -> Option<u64> {
+        (self.memory_limit() > 0).then(|| self.budget.data_ceiling().max(0) as u64)
+    }
+
     /// Whether there is something that should be freed soon.
     #[inline]
     pub fn has_litter(&self) -> bool {

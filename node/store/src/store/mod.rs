@@ -21,6 +21,7 @@ use crate::db::Db;
 use crate::events::{Class, Observer};
 use crate::eviction::Evictor;
 use crate::expiry::Dues;
+use crate::foreign::Foreign;
 use crate::key::{KeyHasher, KeyRef};
 use crate::litter::Litter;
 use crate::log::Lanes;
@@ -63,6 +64,7 @@ pub struct Store {
     pub(crate) spaces: Spaces,
     pub(crate) lanes: Lanes,
     pub(crate) dues: Dues,
+    pub foreign: Box<Foreign>,
     pub(crate) litter: Litter,
     pub(crate) observer: OnceLock<Arc<dyn Observer>>,
     observed: AtomicU16,
@@ -96,6 +98,7 @@ impl Store {
             hasher,
             spaces: Spaces::default(),
             dues: Dues::default(),
+            foreign: Box::default(),
             litter: Litter::default(),
             observer: OnceLock::new(),
             observed: AtomicU16::new(0),

@@ -37,8 +37,15 @@ pub fn process() -> Arc<Process> {
 pub fn appoint(topology: &mut Topology, shard: usize, port: u16, succession: Succession) {
     let address = Address { host: "127.0.0.1".into(), port };
     let (name, incarnation) = (Name::from(&address), topology.members.len() as u64 + 1);
-    let member =
-        Member { serial: incarnation, incarnation, boot: 0, address, zone: None, shard: Some(shard as u16) };
+    let member = Member {
+        serial: incarnation,
+        incarnation,
+        boot: 0,
+        address,
+        zone: None,
+        shard: Some(shard as u16),
+        is_draining: false,
+    };
     topology.members.insert(name.clone(), member);
     let epoch = topology.shards.get(shard).map_or(1, |old| old.epoch + 1);
     let (slots, primary) = ([0..=5460, 5461..=10922, 10923..=16383], topology::Process { name, incarnation });

@@ -9,6 +9,7 @@ mod lists;
 mod locks;
 mod registers;
 mod restarts;
+mod slots;
 #[cfg(test)]
 mod story;
 mod values;
@@ -73,8 +74,12 @@ impl fmt::Display for Violation {
 pub type Verdict = Result<(), Violation>;
 
 pub fn all(history: &History) -> Verdict {
-    leases::check(history)?;
     values::check(history)?;
+    slots::separate(history).iter().try_for_each(by_owner)
+}
+
+fn by_owner(history: &History) -> Verdict {
+    leases::check(history)?;
     restarts::check(history)?;
     lists::check(history)?;
     locks::check(history)?;

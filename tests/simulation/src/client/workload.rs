@@ -19,7 +19,7 @@ use crate::history::{Command, Operation, Outcome, Value};
 use crate::ms;
 use crate::platform::{Machine, Simulated};
 
-const REFUSALS: [&str; 2] = ["MOVED", "CLUSTERDOWN"];
+const REFUSALS: [&str; 3] = ["MOVED", "ASK", "CLUSTERDOWN"];
 const WAIT: &str = "WAIT 1 200";
 
 /// Hash tags for three of a shard's slots.
@@ -110,10 +110,11 @@ impl Workload {
         }
     }
 
-    /// Reads how the keys ended.
-    pub async fn conclude(self: Rc<Self>, mut client: Client) -> bool {
-        let batch = client.keys.last_words();
-        self.attempt(&mut client, batch, false, ms(1000)).await
+    /// Reads how those of the keys ended that `owner` has now.
+    pub async fn conclude(self: Rc<Self>, mut client: Client, owner: Shard) -> bool {
+        let mut batch = client.keys.last_words();
+        batch.retain(|(key, _)| owner.slots.iter().any(|range| range.contains(&key_slot(key.as_bytes()))));
+        batch.is_empty() || self.attempt(&mut client, batch, false, ms(1000)).await
     }
 
     /// Returns whether every command was answered.
@@ -224,7 +225,12 @@ impl Client {
         }
         let world = &self.platform.0.world;
         let redirected = error.and_then(|error| {
-            let (host, _port) = error.strip_prefix("MOVED ")?.split_once(' ')?.1.rsplit_once(':')?;
+            let (host, _port) = error
+                .strip_prefix("MOVED ")
+                .or(error.strip_prefix("ASK "))?
+                .split_once(' ')?
+                .1
+                .rsplit_once(':')?;
             // A client cannot tell that an address has gone to another cluster, so it is spared that.
             world.owner(world.resolve(host)?).filter(|owner| nodes.contains(owner))
         });

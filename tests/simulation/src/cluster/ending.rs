@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use seawall_sentinel::plan;
 use seawall_wire::topology::ShardId;
 
 use super::Cluster;
@@ -19,11 +20,15 @@ impl Cluster {
         };
         let is_whole = |id| {
             let shard = self.shard(id);
-            shard.eligible.len() == usize::from(self.shape.replicas)
+            shard.eligible.len() == usize::from(topology.settings.replicas)
+                && topology.members_of(id).all(|(_, member)| !member.is_draining)
                 && shard.copies().all(|copy| self.life_of(copy.incarnation).process.is_alive())
                 && self.lease_holder(id) == Some(self.primary(id))
         };
         topology.shards().all(|(id, _)| is_whole(id))
+            && topology.migration.is_none()
+            && self.shard_count() == topology.settings.shards
+            && plan::moves(topology, topology.settings.shards).is_empty()
             && self.is_undisturbed()
             && self.servers().into_iter().all(|server| self.is_ready(server))
     }
@@ -49,7 +54,7 @@ impl Cluster {
             cluster.is_healthy()
         });
         self.stop_clients();
-        for shard in 0..self.shape.shards {
+        for shard in 0..self.shard_count() {
             self.run_until("a shard answers and its replicas equal its primary", |cluster| {
                 cluster.is_healthy() && cluster.read_last_words(shard) && cluster.replicas_match(shard)
             });
@@ -72,9 +77,11 @@ impl Cluster {
     }
 
     fn read_last_words(&mut self, shard: ShardId) -> bool {
-        let reading = Rc::clone(&self.workload).conclude(self.client(shard, self.primary(shard)));
-        let reading = self.clients.begin(reading);
-        self.wait_for(&reading)
+        (0..self.shape.shards).all(|origin| {
+            let (client, owner) = (self.client(origin, self.primary(shard)), self.shard(shard).clone());
+            let reading = self.clients.begin(Rc::clone(&self.workload).conclude(client, owner));
+            self.wait_for(&reading)
+        })
     }
 
     fn replicas_match(&mut self, shard: ShardId) -> bool {
@@ -117,6 +124,8 @@ impl Cluster {
             let kind = match operation.outcome {
                 Outcome::Replied(_) if operation.is_confirmed() => "operations confirmed",
                 Outcome::Replied(_) => "operations answered without confirmation",
+                Outcome::Refused(ref error) if error.starts_with("ASK") => "ASK redirects",
+                Outcome::Refused(ref error) if error.starts_with("MOVED") => "MOVED redirects",
                 Outcome::Refused(_) => "operations refused",
                 Outcome::Unknown(_) => "operations of unknown outcome",
             };

@@ -226,6 +226,10 @@ impl Cluster {
         self.watch.topology.as_ref().expect("a sentinel has started")
     }
 
+    pub fn shard_count(&self) -> ShardId {
+        self.topology().shards.len() as ShardId
+    }
+
     pub fn shard(&self, id: ShardId) -> &Shard {
         self.topology().shard(id).expect("the cluster has formed")
     }

@@ -62,6 +62,22 @@ impl Cluster {
         self.ask_sentinels(Request::Abandon(shard))
     }
 
+    /// `seawall cluster resize`, up to the point where the sentinels have taken it on.
+    #[track_caller]
+    pub fn resize(&mut self, shards: u16, replicas: u16) -> Result<(), String> {
+        let asked = self.ask_sentinels(Request::Resize { shards, replicas });
+        self.wait_for(&asked)
+    }
+
+    /// The same for `seawall cluster drain`.
+    #[track_caller]
+    pub fn drain(&mut self, node: Machine) -> Result<(), String> {
+        let mut members = self.topology().members.iter();
+        let member = members.find(|(_, member)| self.life_of(member.incarnation).process.machine == node);
+        let asked = self.ask_sentinels(Request::Drain(member.expect("the node has joined").0.clone()));
+        self.wait_for(&asked)
+    }
+
     /// Starts a client of each shard that confirms some writes and one that confirms none, and with
     /// a router one more that goes through it.
     pub fn start_clients(&mut self) {
@@ -93,8 +109,9 @@ impl Cluster {
         self.workload.operations.borrow()
     }
 
+    /// Its keys are those that the shard had when the cluster formed.
     pub(super) fn client(&self, shard: ShardId, server: Machine) -> Client {
-        Client::new(&self.clients.platform, shard, Keys::of(self.shard(shard)), server)
+        Client::new(&self.clients.platform, shard, self.watch.first_keys[usize::from(shard)].clone(), server)
     }
 
     fn ask_sentinels(&mut self, request: Request) -> Pending<Result<(), String>> {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use seawall_wire::topology::{Epoch, Incarnation, Shard, ShardId, Succession, Topology};
+use seawall_wire::topology::{Epoch, Incarnation, Migration, Shard, ShardId, Succession, Topology};
 
 use super::Cluster;
 use super::roles::{Life, Role};
+use crate::client::Keys;
 use crate::history::{Calm, Holding, Reign, Restart};
 use crate::platform::Machine;
 use crate::{check, timeline};
@@ -24,6 +25,8 @@ const SETTLING: u32 = 2;
 pub struct Watch {
     pub topology: Option<Arc<Topology>>,
     pub reigns: Arc<Mutex<Vec<Reign>>>,
+    /// By the shard that they were in when the cluster formed.
+    pub first_keys: Vec<Keys>,
     /// The epochs whose primary an operator has asked to step down.
     pub asked_to_hand_over: BTreeSet<(ShardId, Epoch)>,
     /// Indexes the cluster's lives.
@@ -120,15 +123,36 @@ impl Cluster {
         for member in topology.members.values() {
             let life = self.lives.iter().position(|life| life.process.drew(member.boot));
             let life = life.filter(|life| !self.host(self.lives[*life].process.machine).is_stranger);
-            self.watch
-                .incarnations
-                .insert(member.incarnation, life.expect("members are this cluster's nodes"));
+            let life = life.expect("members are this cluster's nodes");
+            if self.watch.incarnations.insert(member.incarnation, life).is_none() {
+                self.lives[life].holding = None;
+            }
         }
+        if self.watch.first_keys.is_empty() {
+            self.watch.first_keys = topology.shards.iter().map(Keys::of).collect();
+        }
+        self.on_migration(known.as_ref().and_then(|known| known.migration.as_ref()), &topology);
         self.watch.topology = Some(Arc::clone(&topology));
         for (id, shard) in topology.shards() {
             let before = known.as_ref().and_then(|known| known.shard(id));
             if before != Some(shard) {
                 self.on_shard_change(&topology, id, before, shard);
+            }
+        }
+    }
+
+    fn on_migration(&mut self, before: Option<&Migration>, topology: &Topology) {
+        match &topology.migration {
+            now if now.as_ref() == before => {}
+            Some(now) if now.is_committed => {
+                self.tally.add("migrations committed", 1);
+                self.history.migrations.push((self.now(), now.clone()));
+            }
+            _ => self.tally.add("migrations aborted", before.is_some_and(|it| !it.is_committed).into()),
+        }
+        for migration in before.into_iter().chain(&topology.migration) {
+            for party in [migration.of.source, migration.of.target] {
+                self.watch.shards.entry(party).or_default().changed_at = self.now();
             }
         }
     }
@@ -209,7 +233,10 @@ impl Cluster {
 
     /// Since when the shard's members have been running, unchanged and able to reach each other.
     fn whole_since(&self, topology: &Topology, id: ShardId, shard: &Shard) -> Option<Duration> {
+        let is_moving = |it: &Migration| !it.is_committed && [it.of.source, it.of.target].contains(&id);
         if self.watch.asked_to_hand_over.contains(&(id, shard.epoch))
+            || topology.migration.as_ref().is_some_and(is_moving)
+            || topology.current(&shard.primary).is_some_and(|primary| primary.is_draining)
             || shard.copies().any(|copy| topology.current(copy).is_none())
         {
             return None;

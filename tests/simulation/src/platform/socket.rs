@@ -36,7 +36,7 @@ impl LinkKind {
         let hello: Hello = codec::decode(bytes.strip_prefix(&MAGIC)?.get(2 + 4..)?).ok()?;
         Some(match hello.purpose {
             Purpose::Lease(_) => Self::Lease,
-            Purpose::Log(_) => Self::Log,
+            Purpose::Log(_) | Purpose::Import(..) => Self::Log,
             Purpose::Messages { .. } => Self::Messages,
             Purpose::Member | Purpose::Watcher | Purpose::Admin | Purpose::Scripts | Purpose::Sentinel => {
                 Self::ToSentinel

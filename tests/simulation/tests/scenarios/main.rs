@@ -6,6 +6,7 @@ mod confirmation;
 mod field_cases;
 mod hard_cases;
 mod messages;
+mod migration;
 mod router;
 mod rules;
 mod scripts;
@@ -85,7 +86,7 @@ fn assert_no_client_saw_an_error(cluster: &mut Cluster, shard: u16) {
     let mut sent = operations.iter().filter(|operation| operation.shard == shard).peekable();
     assert!(sent.peek().is_some(), "no client used shard {shard}");
     for operation in sent {
-        let is_redirect = matches!(&operation.outcome, Refused(error) if error.starts_with("MOVED"));
+        let is_redirect = matches!(&operation.outcome, Refused(error) if error.starts_with("MOVED") || error.starts_with("ASK"));
         assert!(is_redirect || matches!(operation.outcome, Replied(_)), "{operation}");
     }
 }

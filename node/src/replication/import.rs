@@ -1,0 +1,175 @@
+//! A primary's dealings with other shards' slots: importing them, and dropping what is left in them.
+//!
+//! One task does both, so it never drops what it has imported while that may still be committed.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use seawall_store::log::{Applier, Frame};
+use seawall_store::{Authority, Db, Room};
+use seawall_wire::io::Platform;
+use seawall_wire::peer::{Hello, Import, Link, Purpose};
+use seawall_wire::slot::{SLOT_COUNT, Slot};
+use seawall_wire::time::Mono;
+use seawall_wire::topology::Epoch;
+
+use super::follow::receive_runs;
+use super::messages::FrameHead;
+use crate::failover::{Need, Passage, Release};
+use crate::shared::Shared;
+
+/// How long the source or a replica may keep an import waiting, in failover timeouts.
+const PATIENCE: u32 = 2;
+const RECHECK: Duration = Duration::from_millis(5);
+/// An import shares the first worker's lane, and leaves it alone for a moment after this many steps.
+const STEPS_PER_REST: u32 = 4;
+const REST: Duration = Duration::from_millis(1);
+const SLOTS_PER_STEP: usize = 1024;
+/// Imported keys cannot be evicted, so the search for others has to end.
+const MAX_EVICTION_STEPS: u32 = 1000;
+
+pub async fn run<P: Platform>(shared: Arc<Shared<P>>, epoch: Epoch) {
+    let mut maps = shared.new_map.subscribe();
+    let standing = || {
+        shared.inspect(|agent| {
+            let shard = agent.gate().shard.and_then(|id| agent.topology()?.shard(id));
+            (shard.map(|shard| shard.slots.clone()), agent.passage(false).cloned())
+        })
+    };
+    loop {
+        let began_with = standing();
+        let work = async {
+            drop_leftovers(&shared, epoch).await;
+            if let Some(passage) = &began_with.1 {
+                let outcome = import(&shared, epoch, passage).await;
+                let outcome = outcome.map(|()| Import::Confirmed).unwrap_or_else(|error| {
+                    tracing::warn!(slots = ?passage.slots, %error, "an import has failed");
+                    Import::Failed
+                });
+                shared.step(|agent, _| agent.transit(passage.id).map(|it| it.on_import_ended(outcome)));
+            }
+            std::future::pending().await
+        };
+        let changed = async { while maps.changed().await.is_ok() && standing() == began_with {} };
+        tokio::select! { biased; () = changed => {}, () = work => {} }
+    }
+}
+
+async fn drop_leftovers<P: Platform>(shared: &Shared<P>, epoch: Epoch) {
+    for first in (0..SLOT_COUNT).step_by(SLOTS_PER_STEP) {
+        let (mut db, now) = open(shared, epoch).await;
+        db.act_as_importer(now);
+        let slots = first as Slot..(first + SLOTS_PER_STEP) as Slot;
+        slots.filter(|slot| shared.store.foreign.has(*slot)).for_each(|slot| db.disown(slot));
+        drop(db);
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn import<P: Platform>(shared: &Shared<P>, epoch: Epoch, passage: &Passage) -> io::Result<()> {
+    let (platform, patience) = (&shared.platform, shared.timeout() * PATIENCE);
+    let flushes = shared.store.foreign.flushes();
+    let mut link = platform.timeout(patience, dial(shared, passage)).await?;
+    let (mut applier, mut lead, mut steps) = (Applier::new(0, 1), ClockLead::default(), 0);
+    loop {
+        let head: FrameHead = platform.timeout(patience, link.receive()).await??;
+        let now = platform.now();
+        applier.clock_lead_ms = lead.on_reading(now, shared.clock.micros(now) - head.clock);
+        let runs = receive_runs(platform, &mut link, &head, patience).await?;
+        let mut frame = Frame::new(runs.iter().map(|run| &run[..]));
+        loop {
+            let (mut db, now) = open_with_room(shared, epoch).await?;
+            db.act_as_importer(now);
+            let has_more = applier.step_in(db, &mut frame).map_err(io::Error::other)?;
+            shared.cut_soon.notify_one();
+            if !has_more {
+                break;
+            }
+            steps += 1;
+            if steps % STEPS_PER_REST == 0 {
+                platform.sleep(REST).await
+            } else {
+                tokio::task::yield_now().await
+            }
+        }
+        if head.completes_copy {
+            break;
+        }
+        platform.timeout(patience, link.send(&head.position.offset)).await??;
+    }
+    drop(link);
+
+    // From here on a client may come with `ASKING`, and a flush must wait to see who owns the slots.
+    shared.step(|agent, now| agent.transit(passage.id).map(|transit| transit.hold(now)));
+    shared.store.lanes().fence();
+    if shared.store.foreign.flushes() != flushes {
+        return Err(io::Error::other("a client flushed this shard meanwhile"));
+    }
+    let need = Need { epoch, wrote: true, frame: shared.store.lanes().open_frame() };
+    shared.cut_now.notify_one();
+    let mut views = shared.view.subscribe();
+    let confirmed = views.wait_for(|view| view.gate.release(need, platform.now()) == Release::Now);
+    platform.timeout(patience, confirmed).await?.map(drop).map_err(io::Error::other)
+}
+
+/// The source may learn of the migration a moment after the target does.
+async fn dial<P: Platform>(shared: &Shared<P>, passage: &Passage) -> Link<P::Stream> {
+    let cluster = shared.inspect(|agent| agent.topology().map(|known| known.cluster));
+    let hello = Hello { cluster, purpose: Purpose::Import(passage.id, passage.pairing) };
+    loop {
+        match Link::dial(&shared.dialer, &passage.source, &hello).await {
+            Ok(link) => return link,
+            Err(error) => {
+                tracing::debug!(source = %passage.source, %error, "no link to the source; retrying")
+            }
+        }
+        shared.platform.sleep(RECHECK).await;
+    }
+}
+
+/// Takes a lane, at a time when the node may write.
+async fn open<P: Platform>(shared: &Shared<P>, epoch: Epoch) -> (Db<'_>, Mono) {
+    loop {
+        {
+            let (db, now) = (shared.store.open(0), shared.platform.now());
+            let view = shared.view.borrow();
+            let admits =
+                view.gate.lease().is_some_and(|lease| lease.epoch == epoch && lease.admits(now, true));
+            if admits && !view.is_throttled && !shared.scripts.is_busy() {
+                return (db, now);
+            }
+        }
+        shared.platform.sleep(RECHECK).await;
+    }
+}
+
+async fn open_with_room<P: Platform>(shared: &Shared<P>, epoch: Epoch) -> io::Result<(Db<'_>, Mono)> {
+    for _ in 0..MAX_EVICTION_STEPS {
+        let (mut db, now) = open(shared, epoch).await;
+        if db.has_room() {
+            return Ok((db, now));
+        }
+        db.act_as(Authority::Primary(epoch), shared.clock.read(now));
+        if db.make_room() == Room::Exhausted {
+            break;
+        }
+        drop(db);
+        tokio::task::yield_now().await;
+    }
+    Err(io::Error::other("the keys do not fit; raise 'maxmemory'"))
+}
+
+/// An upper bound on how far this shard's clock is ahead of the source's, so that no TTL shrinks.
+#[derive(Default)]
+struct ClockLead(Option<(Mono, i64)>);
+
+impl ClockLead {
+    /// A reading, in microseconds, is too high by the time that it took to arrive. Returns milliseconds.
+    fn on_reading(&mut self, now: Mono, reading: i64) -> i64 {
+        let drifted = self.0.map(|(then, bound)| bound + (now.since(then) / 50).as_micros() as i64);
+        let bound = drifted.map_or(reading, |drifted| drifted.min(reading));
+        self.0 = Some((now, bound));
+        bound.div_euclid(1000) + 1
+    }
+}
