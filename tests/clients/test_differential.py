@@ -32,7 +32,10 @@ def test_family_matches_redis(setup, family, seed):
         pytest.skip("Redis has no such commands on a cluster")
     if setup[1].routed and family not in ("blocking", "transactions"):
         pytest.skip("the router only forwards these, which the test of all families covers")
-    check(setup, [family], seed, STEPS)
+    if setup[0] == "redis-only":
+        pytest.skip("this only checks the grammars, which the test of all families does too")
+    # Decoding registers in Python is slow.
+    check(setup, [family], seed, STEPS // 4 if family == "hyperloglog" else STEPS)
 
 
 @pytest.mark.parametrize("seed", [2, 3], ids=["resp2", "resp3"])

@@ -27,7 +27,7 @@ enum Suite {
     Memory,
     /// Writes at the memory limit, against Valkey and Redis
     Evicting,
-    /// Peak resident memory while value sizes shift, against Valkey and Redis
+    /// Peak resident memory while value sizes shift
     Churn,
     /// Hit ratios on access traces, against exact LRU and S3-FIFO. It needs no idle machine
     Hits,

@@ -65,7 +65,11 @@ impl Find {
                 (first, (args.len() - first) / 2, 1)
             }
         };
-        let end = keys.checked_mul(step)?.checked_add(first).filter(|&end| end <= args.len())?;
+        let end = keys
+            .checked_sub(1)?
+            .checked_mul(step)?
+            .checked_add(first + 1)
+            .filter(|&end| end <= args.len())?;
         Some((first..end).step_by(step))
     }
 }

@@ -195,7 +195,7 @@ pub fn set_all_if_none_exists(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Repl
 /// `MSETEX numkeys key value... [NX | XX] [EX s | PX ms | EXAT s | PXAT ms | KEEPTTL]`
 pub fn set_all_expiring(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     let count = words::int_in(&call[1], 1..=i32::MAX.into(), "ERR invalid numkeys value")? as usize;
-    if call.keys.is_empty() {
+    if call.len() < 2 + 2 * count {
         return Err(CommandError::new("ERR wrong number of key-value pairs"));
     }
     reply.int(set_pairs(db, call, &Options::parse(call.from(2 + 2 * count), Of::MSetEx)?, "msetex")?.into());

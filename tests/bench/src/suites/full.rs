@@ -36,21 +36,17 @@ pub fn start(options: &Options, limit: u64) -> anyhow::Result<Vec<Contender>> {
 /// The peak of resident memory while values grow and shrink.
 pub fn churn(options: &Options) -> anyhow::Result<()> {
     Cores::Other.pin(std::process::id())?;
-    let mut report = Report::new("peak resident memory, in percent of maxmemory", Better::Lower);
-    let mut figures = Vec::new();
-    for Contender { name, measured, .. } in start(options, CHURN_LIMIT)? {
-        let write = || {
-            CHURN_VALUE_BYTES.iter().enumerate().try_for_each(|(phase, bytes)| {
-                let template = Template::parse(&format!("SET {phase}:{{key}} {{{bytes}}} EX 3600"))?;
-                load::Script::fills(&[template], 2 * CHURN_LIMIT / (14 + bytes))
-                    .try_for_each(|script| load::once(measured.port, &script, 4))
-            })
-        };
-        figures
-            .push((name, 100.0 * while_sampling(|| measured.resident_bytes(), write)? / CHURN_LIMIT as f64));
-    }
-    report.row("50 B to 5 kB and back", &figures, true);
-    report.finish()
+    let node =
+        servers::seawall(options, &format!("node --threads 1 --maxmemory {CHURN_LIMIT}"), Cores::Measured)?;
+    let write = || {
+        CHURN_VALUE_BYTES.iter().enumerate().try_for_each(|(phase, bytes)| {
+            let template = Template::parse(&format!("SET {phase}:{{key}} {{{bytes}}} EX 3600"))?;
+            load::fill(node.port, &[template], 2 * CHURN_LIMIT / (14 + bytes))
+        })
+    };
+    let peak = while_sampling(|| node.resident_bytes(), write)?;
+    println!("peak resident memory: {:.3} times maxmemory", peak / CHURN_LIMIT as f64);
+    Ok(())
 }
 
 /// Misses when Seawall is limited to the memory that Valkey really takes.
