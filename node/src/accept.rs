@@ -18,6 +18,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::failover::Passage;
 use crate::roster::Card;
 use crate::shared::Shared;
+use crate::testimony;
 
 pub const MAX_CLIENTS: usize = 20_000;
 /// How long a connection over the limit has to show that it is a peer's.
@@ -140,6 +141,7 @@ async fn admit_peer<P: Platform>(
             return Ok(());
         }
         Purpose::Messages { .. } => return Err(link.refuse("this is another process".into()).await),
+        Purpose::Rebuild => return testimony::give(shared, link).await,
         _ => return Err(link.refuse("this is a node's port, not a sentinel's".into()).await),
     };
     let (cluster, leads) =

@@ -22,6 +22,7 @@ mod shard_clock;
 mod shared;
 mod slowlog;
 mod stats;
+mod testimony;
 mod tracking;
 mod upkeep;
 mod uplink;

@@ -8,12 +8,16 @@ use std::ops::RangeInclusive;
 use seawall_wire::address::Name;
 use seawall_wire::peer::{Proposal, Registration};
 use seawall_wire::slot::Slot;
+use seawall_wire::topology::group::SentinelId;
 use seawall_wire::topology::{
     Epoch, Incarnation, Member, Migration, MigrationId, Move, Process, Shard, ShardId, Succession, Topology,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::plan;
+
+/// How many removed sentinels are remembered.
+const MAX_REMOVED: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Change {
@@ -37,6 +41,13 @@ pub enum Change {
         replicas: u16,
     },
     Drain(Process),
+    /// Notes that an operator asks the primary of this epoch to hand over.
+    FailOver {
+        id: ShardId,
+        epoch: Epoch,
+    },
+    /// Has a sentinel leave the group for good.
+    RemoveSentinel(SentinelId),
     /// Forgets a spare that has long been silent.
     Forget(Process),
     /// Makes a shard without slots from a group of empty nodes.
@@ -91,6 +102,8 @@ impl Change {
             Self::Resize { version, shards, replicas } => require(*version == topology.version)
                 .map(|()| (topology.settings.shards, topology.settings.replicas) = (*shards, *replicas)),
             Self::Drain(node) => drain(topology, node),
+            Self::FailOver { id, epoch } => fail_over(topology, *id, *epoch),
+            Self::RemoveSentinel(id) => remove_sentinel(topology, *id),
             Self::Forget(spare) => {
                 require(is_spare(topology, spare)).map(|()| _ = topology.members.remove(&spare.name))
             }
@@ -184,6 +197,20 @@ fn release(topology: &mut Topology, name: &Name) {
 fn drain(topology: &mut Topology, node: &Process) -> Option<()> {
     topology.current(node)?;
     topology.members.get_mut(&node.name)?.is_draining = true;
+    Some(())
+}
+
+fn fail_over(topology: &mut Topology, id: ShardId, epoch: Epoch) -> Option<()> {
+    let primary = topology.shard(id).filter(|shard| shard.epoch == epoch)?.primary.name.clone();
+    topology.failed_over.insert(id, (epoch, primary));
+    Some(())
+}
+
+fn remove_sentinel(topology: &mut Topology, id: SentinelId) -> Option<()> {
+    let removed = &mut topology.sentinels.removed;
+    removed.retain(|earlier| *earlier != id);
+    removed.push(id);
+    removed.drain(..removed.len().saturating_sub(MAX_REMOVED));
     Some(())
 }
 

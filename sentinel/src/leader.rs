@@ -106,7 +106,8 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         let me = self.identity.id;
         let successor = self.with_metrics(|metrics| {
             let progress = metrics.replication.as_ref()?;
-            let voters = metrics.membership_config.voter_ids().filter(|id| *id != me);
+            let voters =
+                metrics.membership_config.voter_ids().filter(|id| *id != me && !self.is_removed(*id));
             let answering = voters.filter(|id| self.roster.card_of(*id).is_some_and(|(_, answers)| answers));
             answering.max_by_key(|id| progress.get(id).copied().flatten())
         });

@@ -1,13 +1,14 @@
 //! The sentinel: a Raft group that holds the topology, detects failures and places nodes.
 //!
-//! [`change`], [`placement`], [`plan`], [`supervisor`], the reshaper and the group's plan have no I/O.
-//! The other modules drive them, all on one thread; only the disk has a thread of its own.
+//! [`change`], [`placement`], [`plan`], [`supervisor`], the reshaper, the spreading of primaries and the
+//! group's plan have no I/O. The other modules drive them, all on one thread; only the disk has a thread of its own.
 
 pub mod admin;
 pub mod change;
 mod group;
 mod leader;
 mod links;
+mod mismatches;
 mod narrate;
 pub mod placement;
 pub mod plan;
@@ -15,6 +16,7 @@ mod raft;
 mod reshaper;
 mod scripts;
 mod sentinel;
+mod spread;
 pub mod supervisor;
 #[cfg(test)]
 mod tests;

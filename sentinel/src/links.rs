@@ -1,7 +1,11 @@
 //! The sentinel's port: nodes, routers, other sentinels, the command line and stray Redis clients.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -11,8 +15,10 @@ use seawall_wire::error::CommandError;
 use seawall_wire::io::{Platform, Port};
 use seawall_wire::peer::{
     FromSentinel, Link, LinkReader, LinkWriter, MAGIC, Purpose, SENTINEL_HEARTBEAT, SENTINEL_SILENCE_LIMIT,
+    frame,
 };
 use seawall_wire::resp::{Protocol, Reply, Requests};
+use seawall_wire::topology::Topology;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
@@ -31,6 +37,22 @@ const NOT_A_DATA_SERVER: CommandError = CommandError::new(
      or run `seawall cluster status`",
 );
 
+/// The latest topology as a message, by its version, so that it is encoded once and not for each link.
+#[derive(Default)]
+pub struct Announcement(RefCell<(u64, Rc<[u8]>)>);
+
+impl Announcement {
+    fn of(&self, topology: Arc<Topology>) -> Rc<[u8]> {
+        let (version, bytes) = &mut *self.0.borrow_mut();
+        if std::mem::replace(version, topology.version) != topology.version {
+            let mut message = Vec::new();
+            frame(&FromSentinel::Topology(topology), &mut message);
+            *bytes = message.into();
+        }
+        Rc::clone(bytes)
+    }
+}
+
 struct Room {
     subscribers: Semaphore,
     clients: Semaphore,
@@ -48,7 +70,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 (stream, from) = &mut accepting => {
                     accepting.set(port.accept());
                     if connections.len() < MAX_CONNECTIONS {
-                        let serving = self.serve(stream, &room);
+                        let serving = self.serve(stream, from, &room);
                         connections.push(async move { (from, serving.await) });
                     }
                 }
@@ -61,14 +83,19 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         }
     }
 
-    async fn serve(&self, mut stream: P::Stream, room: &Room) -> io::Result<()> {
+    async fn serve(&self, mut stream: P::Stream, from: SocketAddr, room: &Room) -> io::Result<()> {
         let first = self.platform.timeout(CLIENT_IDLE_LIMIT, stream.read_u8()).await??;
         if first != MAGIC[0] {
             return self.serve_client(stream, first, room).await;
         }
         let mut link = Link::new(stream, &[first]);
-        let hello = link.hello(&self.platform).await?;
-        if let Err(reason) = self.check_cluster(hello.cluster) {
+        let hello = link.hello(&self.platform).await;
+        let hello = hello.inspect_err(|error| self.mismatches.note(self.platform.now(), from.ip(), error))?;
+        let belongs = match hello.purpose {
+            Purpose::Sentinel => self.check_cluster(hello.cluster),
+            _ => self.check_subscriber(hello.cluster),
+        };
+        if let Err(reason) = belongs {
             return Err(link.refuse(reason).await);
         }
         match hello.purpose {
@@ -97,9 +124,11 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 link.admit().await?;
                 self.serve_scripts(&mut link).await
             }
-            Purpose::Lease(_) | Purpose::Log(_) | Purpose::Messages { .. } | Purpose::Import(..) => {
-                Err(link.refuse("this is a sentinel, not a node".into()).await)
-            }
+            Purpose::Rebuild
+            | Purpose::Lease(_)
+            | Purpose::Log(_)
+            | Purpose::Messages { .. }
+            | Purpose::Import(..) => Err(link.refuse("this is a sentinel, not a node".into()).await),
         }
     }
 
@@ -112,6 +141,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         if scripts.borrow().version() > 0 {
             scripts.mark_changed();
         }
+        writer.send(&FromSentinel::Identity(self.identity.id)).await?;
         loop {
             let message = tokio::select! {
                 biased;
@@ -120,8 +150,13 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 _ = scripts.changed(), if is_member => Some(FromSentinel::Scripts(scripts.borrow_and_update().version())),
                 () = self.platform.sleep(SENTINEL_HEARTBEAT) => None,
             };
-            let message = message.unwrap_or(FromSentinel::Alive);
-            self.platform.timeout(SENTINEL_SILENCE_LIMIT, writer.send(&message)).await??;
+            let sending = async {
+                match message.unwrap_or(FromSentinel::Alive) {
+                    FromSentinel::Topology(it) => writer.send_bytes(&self.announcement.of(it)[..]).await,
+                    message => writer.send(&message).await,
+                }
+            };
+            self.platform.timeout(SENTINEL_SILENCE_LIMIT, sending).await??;
         }
     }
 

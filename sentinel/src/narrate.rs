@@ -1,6 +1,7 @@
 //! Tells the log, in plain words, what a committed change did.
 
 use seawall_wire::peer::Proposal;
+use seawall_wire::topology::group::Replicated;
 use seawall_wire::topology::{Migration, Move, Process, Shard, ShardId, Topology};
 use tracing::{info, warn};
 
@@ -16,6 +17,11 @@ pub fn creation(topology: &Topology) {
         topology.cluster,
         settings.nodes()
     );
+}
+
+pub fn restoration(copy: &Replicated) {
+    let (nodes, scripts) = (copy.topology.members.len(), copy.scripts.len());
+    warn!(nodes, scripts, "took over cluster {} from its nodes", copy.topology.cluster);
 }
 
 pub fn change(change: &Change, before: &Topology, after: &Topology) {
@@ -42,6 +48,8 @@ pub fn change(change: &Change, before: &Topology, after: &Topology) {
             info!(shards, replicas, "an operator has resized the cluster")
         }
         Change::Drain(node) => info!("an operator drains node {}", node.name),
+        Change::FailOver { id, .. } => info!("shard {id}: an operator asks for a hand-over"),
+        Change::RemoveSentinel(_) => {}
         Change::Forget(spare) => info!("forgot the spare {}, which has long been silent", spare.name),
         Change::AddShard { id, group } => info!("added shard {id}: {}", names(group)),
         Change::RemoveShard { .. } => info!("removed shard {}; its nodes are spares", after.shards.len()),

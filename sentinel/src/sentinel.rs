@@ -16,11 +16,13 @@ use tokio::sync::mpsc;
 
 use crate::group::Roster;
 use crate::leader::Leadership;
+use crate::links::Announcement;
+use crate::mismatches::Mismatches;
 use crate::raft::disk::{Closed, Disk, FILE_NAME, Identity};
 use crate::raft::log::LogStore;
 use crate::raft::network::{Network, Outgoing};
 use crate::raft::state::{Applied, StateMachine};
-use crate::raft::{self, Raft, Types};
+use crate::raft::{self, Raft, SentinelId, Types};
 
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(2);
 
@@ -104,6 +106,8 @@ impl<P: Platform, R: AsyncRuntime> Sentinel<P, R> {
             dialer: Dialer::new(platform.clone()),
             roster: Roster::new(&config.peers),
             leadership: Leadership::default(),
+            mismatches: Mismatches::default(),
+            announcement: Announcement::default(),
             platform,
             config,
             identity,
@@ -182,6 +186,8 @@ pub(crate) struct Core<P: Platform, R: AsyncRuntime> {
     pub applied: Arc<Applied>,
     pub roster: Roster,
     pub leadership: Leadership,
+    pub mismatches: Mismatches,
+    pub announcement: Announcement,
     observer: Observer,
 }
 
@@ -194,11 +200,12 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         read(&self.raft.metrics().borrow_watched())
     }
 
+    /// The id of the group, which is that of the cluster that it founded.
     pub fn cluster(&self) -> Option<ClusterId> {
         self.with_metrics(|metrics| raft::cluster_of(metrics.membership_config.membership()))
     }
 
-    /// The reason to refuse a peer that says it belongs to `theirs`, if there is one.
+    /// The reason to refuse a sentinel that says it belongs to `theirs`, if there is one.
     pub fn check_cluster(&self, theirs: Option<ClusterId>) -> Result<(), String> {
         match self.cluster().zip(theirs) {
             Some((ours, theirs)) if ours != theirs => {
@@ -206,6 +213,21 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The same for a node or a router. Those of a cluster that the group has taken over belong too.
+    pub fn check_subscriber(&self, theirs: Option<ClusterId>) -> Result<(), String> {
+        match self.topology() {
+            Some(topology) if Some(topology.cluster) == theirs => Ok(()),
+            Some(topology) if !topology.is_vacant() => self.check_cluster(theirs),
+            _ => self.check_cluster(theirs).map_err(|reason| {
+                format!("{reason}; if the sentinels have lost their disks, run `seawall cluster rebuild`")
+            }),
+        }
+    }
+
+    pub fn is_removed(&self, id: SentinelId) -> bool {
+        self.topology().is_some_and(|topology| topology.sentinels.removed.contains(&id))
     }
 
     pub fn set_voter(&self, votes: bool) {

@@ -15,6 +15,7 @@ use seawall_wire::topology::{Epoch, Incarnation, Member, Position, Process, Shar
 use crate::change::{Change, MigrationChange, ShardChange, is_lost, vacancies};
 use crate::placement::{best_spare, form_groups};
 use crate::reshaper::Reshaper;
+use crate::spread::Spreader;
 
 /// How long a primary is asked to hand over, counted in failover timeouts.
 const HAND_OVER_PATIENCE: u32 = 6;
@@ -24,6 +25,7 @@ pub struct Supervisor {
     reports: BTreeMap<Incarnation, Report>,
     shards: BTreeMap<ShardId, Watch>,
     reshaper: Reshaper,
+    spreader: Spreader,
 }
 
 /// What is known of one epoch of a shard.
@@ -35,6 +37,8 @@ struct Watch {
     /// When the shard was first seen with no current copy, and in which topology version.
     lost: Option<(Mono, u64)>,
     hand_over_until: Mono,
+    /// Who is to take over, unless the primary may choose.
+    successor: Option<Incarnation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -53,7 +57,10 @@ impl Supervisor {
     /// The probe to send to every node, once a tick.
     pub fn probe(&self, now: Mono) -> Probe {
         let asked = self.shards.iter().filter(|(_, watch)| now < watch.hand_over_until);
-        Probe { nonce: now, hand_overs: asked.map(|(id, watch)| (*id, watch.epoch)).collect() }
+        Probe {
+            nonce: now,
+            hand_overs: asked.map(|(id, watch)| (*id, watch.epoch, watch.successor)).collect(),
+        }
     }
 
     /// Takes a node's answer to a probe, and returns the change that it asks for.
@@ -89,6 +96,13 @@ impl Supervisor {
             }
         }
         changes.extend(self.reshaper.decide(now, topology, &self.reports, spares));
+        for (id, successor) in self.spreader.decide(now, topology, &self.reports) {
+            if self.request_hand_over(now, topology, id).is_ok() {
+                tracing::info!("shard {id}: handing over to {}, to spread the primaries", successor.name);
+                self.watch(now, id, &topology.shards[usize::from(id)]).successor =
+                    Some(successor.incarnation);
+            }
+        }
         changes
     }
 
@@ -103,8 +117,9 @@ impl Supervisor {
         if shard.eligible.iter().all(|replica| topology.current(replica).is_none()) {
             return Err(Refusal::NoSuccessor(id));
         }
-        self.watch(now, id, shard).hand_over_until =
-            now + topology.settings.failover_timeout * HAND_OVER_PATIENCE;
+        let watch = self.watch(now, id, shard);
+        watch.hand_over_until = now + topology.settings.failover_timeout * HAND_OVER_PATIENCE;
+        watch.successor = None;
         Ok(shard.epoch)
     }
 
@@ -212,7 +227,13 @@ impl Supervisor {
     }
 
     fn watch(&mut self, now: Mono, id: ShardId, shard: &Shard) -> &mut Watch {
-        let new = Watch { epoch: shard.epoch, serving_at: now, lost: None, hand_over_until: Mono::PAST };
+        let new = Watch {
+            epoch: shard.epoch,
+            serving_at: now,
+            lost: None,
+            hand_over_until: Mono::PAST,
+            successor: None,
+        };
         let watch = self.shards.entry(id).or_insert_with(|| new.clone());
         if watch.epoch != shard.epoch {
             *watch = new;

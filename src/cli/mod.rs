@@ -146,6 +146,14 @@ pub enum Cluster {
     Resize(Resize),
     /// Have a spare take a node's place, so that the node can be stopped for good
     Drain(Drain),
+    /// Add a sentinel. Start it first, with the group and itself as its --peers
+    AddSentinel(AddSentinel),
+    /// Remove a sentinel from the group for good, whether it runs or not
+    RemoveSentinel(RemoveSentinel),
+    /// Add a sentinel, and remove another once it votes
+    ReplaceSentinel(ReplaceSentinel),
+    /// Have new sentinels take over a running cluster whose own have lost their disks
+    Rebuild(Rebuild),
 }
 
 /// Flags under this heading are not settings: a sentinel's `SEAWALL_REPLICAS` must not resize anything.
@@ -167,6 +175,41 @@ pub struct Resize {
 pub struct Drain {
     /// The node's name, as `seawall cluster status` shows it
     pub node: Name,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Debug, Args)]
+pub struct AddSentinel {
+    /// Where the new sentinel listens, as HOST:PORT
+    pub new: Address,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Debug, Args)]
+pub struct RemoveSentinel {
+    /// The sentinel's name or address, as `seawall cluster status` shows it
+    pub old: Name,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Debug, Args)]
+pub struct ReplaceSentinel {
+    /// The name or address of the sentinel that is to go
+    pub old: Name,
+    #[command(flatten)]
+    pub by: AddSentinel,
+}
+
+#[derive(Debug, Args)]
+pub struct Rebuild {
+    /// Any node that has kept running, as HOST:PORT
+    pub from: Address,
+    /// The nodes that do not answer, by name. Make sure that their processes are stopped
+    #[arg(long, value_name = "NODES", value_delimiter = ',', help_heading = REQUEST)]
+    pub without: Vec<Name>,
     #[command(flatten)]
     pub manner: Manner,
 }

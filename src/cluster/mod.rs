@@ -1,5 +1,6 @@
 //! `seawall cluster`: an operator's requests to the sentinels.
 
+mod group;
 mod reshape;
 mod status;
 
@@ -30,6 +31,10 @@ pub async fn run(request: Cluster) -> anyhow::Result<()> {
         Cluster::Abandon(target) => replace_primary(target, Request::Abandon).await,
         Cluster::Resize(request) => reshape::resize(request).await,
         Cluster::Drain(request) => reshape::drain(request).await,
+        Cluster::AddSentinel(it) => group::regroup(Some(it.new), None, it.manner).await,
+        Cluster::RemoveSentinel(it) => group::regroup(None, Some(it.old), it.manner).await,
+        Cluster::ReplaceSentinel(it) => group::regroup(Some(it.by.new), Some(it.old), it.by.manner).await,
+        Cluster::Rebuild(request) => group::rebuild(request).await,
     }
 }
 

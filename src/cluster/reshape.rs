@@ -81,7 +81,7 @@ fn slot_count(moves: &[Move]) -> u64 {
     moves.iter().map(|it| it.slots.len() as u64).sum()
 }
 
-fn conclude(manner: &Manner, text: &str, mut json: serde_json::Value) -> anyhow::Result<()> {
+pub fn conclude(manner: &Manner, text: &str, mut json: serde_json::Value) -> anyhow::Result<()> {
     json["dry_run"] = manner.dry_run.into();
     Ok(if manner.json { print(&json.to_string()) } else { print(text) }?)
 }

@@ -1,14 +1,18 @@
 //! Words a status as tables with tab-separated columns. No cell holds a space, so scripts can split them.
 
+use std::collections::BTreeSet;
+
 use seawall_sentinel::admin::{SentinelStatus, Status};
 use seawall_sentinel::change::is_lost;
 use seawall_sentinel::plan;
 use seawall_wire::address::Name;
+use seawall_wire::peer::PROTOCOL_VERSION;
 use seawall_wire::topology::{Member, Shard, ShardId, Topology};
 
 pub fn render(status: &Status) -> String {
     let Some(topology) = &status.topology else {
-        return "the sentinels have not formed their group; each one in --peers must start once".into();
+        let unformed = "the sentinels have not formed their group; each one in --peers must start once";
+        return mismatches(status).fold(unformed.into(), |text, line| text + "\n" + &line);
     };
     let settings = topology.settings;
     let mut heading = format!(
@@ -19,6 +23,7 @@ pub fn render(status: &Status) -> String {
     {
         heading += &format!("; {left} slots are still to move");
     }
+    heading = mismatches(status).chain(crowding(topology)).fold(heading, |text, line| text + "\n" + &line);
     let shards = if topology.shards.is_empty() {
         format!("no shards yet: they form once {} nodes are up", settings.nodes())
     } else {
@@ -28,9 +33,37 @@ pub fn render(status: &Status) -> String {
     let mut members: Vec<_> = topology.members.iter().collect();
     members.sort_by_key(|(_, member)| (member.shard.is_none(), member.shard));
     let nodes = members.into_iter().map(|(name, member)| node_row(status, topology, name, member));
-    let nodes = table("NODE\tADDRESS\tSHARD\tROLE\tSTATE\tOFFSET\tZONE", nodes);
-    let sentinels = table("SENTINEL\tADDRESS\tROLE\tSTATE", status.sentinels.iter().map(sentinel_row));
+    let nodes = table("NODE\tADDRESS\tSHARD\tROLE\tSTATE\tOFFSET\tZONE\tVERSION", nodes);
+    let sentinels =
+        table("SENTINEL\tADDRESS\tROLE\tSTATE\tVERSION", status.sentinels.iter().map(sentinel_row));
     [heading, shards, nodes, sentinels].join("\n\n")
+}
+
+fn mismatches(status: &Status) -> impl Iterator<Item = String> {
+    status.mismatches.iter().map(|(ip, other)| {
+        format!(
+            "warning: a process at {ip} is refused: it speaks peer protocol {}, and the cluster {PROTOCOL_VERSION}",
+            other.0
+        )
+    })
+}
+
+/// The shards with all their copies in one zone, or else on one host, though the cluster has others.
+fn crowding(topology: &Topology) -> impl Iterator<Item = String> {
+    let places = |members: &mut dyn Iterator<Item = &Member>| {
+        let (zones, hosts): (BTreeSet<_>, BTreeSet<_>) =
+            members.map(|it| (&it.zone, &it.address.host)).unzip();
+        [zones.len(), hosts.len()]
+    };
+    let all = places(&mut topology.members.values());
+    topology.shards().filter(|(_, shard)| !shard.eligible.is_empty()).filter_map(move |(id, _)| {
+        let own = places(&mut topology.members_of(id).map(|(_, member)| member));
+        let shared = (0..2).find(|&level| own[level] == 1 && all[level] > 1)?;
+        let place = ["in one zone", "on one host"][shared];
+        Some(format!(
+            "warning: shard {id} has all its copies {place}; start a spare elsewhere, and drain one"
+        ))
+    })
 }
 
 fn table(heading: &str, rows: impl Iterator<Item = String>) -> String {
@@ -65,8 +98,9 @@ fn node_row(status: &Status, topology: &Topology, name: &Name, member: &Member) 
     let report = status.reports.get(name);
     let state = if status.stale { "unknown" } else { up_or_down(report.is_some()) };
     let offset = cell(report.and_then(|report| report.position).map(|position| position.offset));
+    let release = cell(report.map(|report| report.release));
     let (shard, zone) = (cell(member.shard), cell(&member.zone));
-    format!("{name}\t{}\t{shard}\t{role}\t{state}\t{offset}\t{zone}", member.address)
+    format!("{name}\t{}\t{shard}\t{role}\t{state}\t{offset}\t{zone}\t{release}", member.address)
 }
 
 fn sentinel_row(sentinel: &SentinelStatus) -> String {
@@ -75,7 +109,8 @@ fn sentinel_row(sentinel: &SentinelStatus) -> String {
         (false, true) => "voter",
         (false, false) => "learner",
     };
-    format!("{}\t{}\t{role}\t{}", sentinel.name, cell(&sentinel.address), up_or_down(sentinel.reachable))
+    let (state, release) = (up_or_down(sentinel.reachable), cell(sentinel.release));
+    format!("{}\t{}\t{role}\t{state}\t{release}", sentinel.name, sentinel.address)
 }
 
 fn up_or_down(is_up: bool) -> &'static str {

@@ -4,12 +4,15 @@ mod admin;
 mod clients;
 mod command_line;
 mod failover;
+mod group;
 mod pushes;
 mod redis_crate;
 mod replication;
+mod resizing;
 mod scripts;
 mod settings;
 mod standalone;
 #[path = "../support/mod.rs"]
 mod support;
 mod up;
+mod versions;

@@ -9,7 +9,7 @@ use super::{Client, Ports, Process, address, wait_until};
 
 /// Twice the default, so that a busy machine is not taken for a failure.
 const FAILOVER_TIMEOUT: &str = "1s";
-const SENTINELS: [&str; 3] = ["sentinel-a", "sentinel-b", "sentinel-c"];
+pub const SENTINELS: [&str; 3] = ["sentinel-a", "sentinel-b", "sentinel-c"];
 
 /// A key in one of three shards.
 pub fn key_in(shard: usize, name: impl fmt::Display) -> String {
@@ -22,7 +22,9 @@ pub struct Cluster {
     replicas: usize,
     ports_taken: usize,
     ports: Ports,
-    _dir: TempDir,
+    /// What goes into `--join`.
+    sentinel_ports: Vec<u16>,
+    dir: TempDir,
 }
 
 impl Cluster {
@@ -36,15 +38,13 @@ impl Cluster {
 
     pub fn without_nodes(shards: usize, replicas: usize) -> Self {
         let dir = TempDir::new().unwrap();
-        let path = dir.path().to_owned();
-        let mut cluster =
-            Self { members: BTreeMap::new(), replicas, ports_taken: 0, ports: Ports::claim(), _dir: dir };
+        let (members, ports) = (BTreeMap::new(), Ports::claim());
+        let sentinel_ports: Vec<_> = (0..SENTINELS.len()).map(|index| ports.at(index)).collect();
+        let mut cluster = Self { members, replicas, ports_taken: 0, ports, sentinel_ports, dir };
         let (join, shape) = (cluster.join(), format!("--shards {shards} --replicas {replicas}"));
         for name in SENTINELS {
-            let (port, dir) = (cluster.take_port(), path.join(name).display().to_string());
-            let args =
-                format!("sentinel --dir {dir} --peers {join} {shape} --failover-timeout {FAILOVER_TIMEOUT}");
-            cluster.add(name, port, &args);
+            let port = cluster.take_port();
+            cluster.add_sentinel_with(name, port, &format!("--peers {join} {shape}"));
         }
         let port = cluster.take_port();
         cluster.add("router", port, &format!("router --join {join} --threads 1"));
@@ -54,6 +54,26 @@ impl Cluster {
     pub fn take_port(&mut self) -> u16 {
         self.ports_taken += 1;
         self.ports.at(self.ports_taken - 1)
+    }
+
+    /// Starts a sentinel that waits to be added, and returns its address.
+    pub fn add_sentinel(&mut self, name: &str) -> String {
+        let port = self.take_port();
+        self.add_sentinel_with(name, port, &format!("--peers {},{}", self.join(), address(port)));
+        self.client(name).transcript("PING => +PONG");
+        self.sentinel_ports.push(port);
+        address(port)
+    }
+
+    pub fn add_sentinel_with(&mut self, name: &str, port: u16, flags: &str) {
+        let dir = self.dir.path().join(name).display().to_string();
+        self.add(name, port, &format!("sentinel --dir {dir} {flags} --failover-timeout {FAILOVER_TIMEOUT}"));
+    }
+
+    /// Kills a sentinel, and deletes its directory.
+    pub fn lose_disk(&mut self, name: &str) {
+        self.process(name).kill();
+        std::fs::remove_dir_all(self.dir.path().join(name)).unwrap();
     }
 
     pub fn add_node(&mut self, name: &str) {
@@ -103,7 +123,7 @@ impl Cluster {
     }
 
     pub fn join(&self) -> String {
-        (0..SENTINELS.len()).map(|index| address(self.ports.at(index))).collect::<Vec<_>>().join(",")
+        self.sentinel_ports.iter().copied().map(address).collect::<Vec<_>>().join(",")
     }
 
     fn add(&mut self, name: &str, port: u16, args: &str) {

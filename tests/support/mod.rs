@@ -14,7 +14,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, http_status};
-pub use cluster::{Cluster, Status, key_in};
+pub use cluster::{Cluster, SENTINELS, Status, key_in};
 pub use ports::{Ports, address};
 pub use process::{Process, is_running, memory_of, seawall, signal};
 pub use relay::Relay;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use seawall_wire::error::CommandError;
 use seawall_wire::topology::Incarnation;
-use seawall_wire::topology::scripts::{Edit, Inquiry, MAX_SCRIPT_BYTES, MAX_SCRIPTS, ScriptId, Update};
+use seawall_wire::topology::scripts::{Code, Edit, Inquiry, MAX_SCRIPT_BYTES, MAX_SCRIPTS, ScriptId, Update};
 
 use crate::source::{MAX_SOURCE_BYTES, Source};
 
@@ -189,6 +189,11 @@ impl Catalog {
         });
         let inquiry = Inquiry { from, known_version: self.version, edits };
         (announced > self.version || !inquiry.edits.is_empty()).then_some(inquiry)
+    }
+
+    /// All that is loaded, and the version of the cluster's scripts that it includes.
+    pub fn contents(&self) -> (u64, Vec<(ScriptId, Code)>) {
+        (self.version, self.loaded.iter().map(|(id, source)| (id.clone(), source.code.clone())).collect())
     }
 
     pub fn on_update(&mut self, update: Update) {

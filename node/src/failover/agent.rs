@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_wire::address::{Address, Name};
-use seawall_wire::peer::{Memory, Pairing, Probe, Registration, Report, Stance, ToSentinel};
+use seawall_wire::peer::{Memory, Pairing, Probe, Registration, Release, Report, Stance, ToSentinel};
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{
     Epoch, Incarnation, MigrationId, Position, Shard, ShardId, Succession, Topology,
@@ -100,7 +100,10 @@ impl Agent {
     /// Takes a topology that is newer than the last.
     pub fn on_topology(&mut self, now: Mono, topology: Arc<Topology>) {
         self.sealed = self.seal();
-        self.topology = Some(topology.clone());
+        // It was a spare of sentinels that have since taken over another cluster, and registers again.
+        if self.topology.replace(topology.clone()).is_some_and(|before| before.cluster != topology.cluster) {
+            self.incarnation = None;
+        }
         let Some(me) = topology.members.get(&self.identity.name).filter(|me| me.boot == self.identity.boot)
         else {
             if self.incarnation.is_some() {
@@ -141,12 +144,17 @@ impl Agent {
             return ToSentinel::Register(Registration { name, boot, replaces, address, zone });
         };
         let shard_version = self.shard().map_or(0, |(_, shard)| shard.version);
-        let is_asked = self.shard().is_some_and(|(id, shard)| probe.hand_overs.contains(&(id, shard.epoch)));
+        let own = self.shard().map(|(id, shard)| (id, shard.epoch));
+        let asked = probe.hand_overs.iter().find(|(id, epoch, _)| Some((*id, *epoch)) == own);
         let (mut stance, mut proposal) = (Stance::Abstaining, None);
         match &mut self.role {
             _ if self.is_wedged => {}
             Role::Primary(primary) => {
-                proposal = primary.on_probe(now, is_asked || self.stop_by.is_some());
+                proposal = primary.on_probe(
+                    now,
+                    asked.is_some() || self.stop_by.is_some(),
+                    asked.and_then(|(.., successor)| *successor),
+                );
                 if primary.is_serving(now) {
                     stance = Stance::Serving;
                 }
@@ -172,6 +180,7 @@ impl Agent {
             proposal,
             import: self.transit.as_mut().and_then(|transit| transit.on_probe(now)),
             memory: Memory::default(),
+            release: Release::current(),
         })
     }
 

@@ -178,7 +178,12 @@ impl Primary {
 
     /// What to propose in the answer to a probe. Proposing only then means that a primary that
     /// hears nothing removes nobody, and holds no commands for a hand-over that cannot commit.
-    pub fn on_probe(&mut self, now: Mono, should_hand_over: bool) -> Option<Proposal> {
+    pub fn on_probe(
+        &mut self,
+        now: Mono,
+        should_hand_over: bool,
+        preferred: Option<Incarnation>,
+    ) -> Option<Proposal> {
         self.advance_hand_over(now);
         for peer in self.peers.values_mut().filter(|peer| peer.is_fit()) {
             if matches!(peer.standing, Standing::Joining { target } if peer.acked().frame >= target) {
@@ -196,7 +201,9 @@ impl Primary {
         if in_play().any(|(_, peer)| peer.standing == Standing::Proposed || !peer.is_fit()) {
             return Some(wanted);
         }
-        let most_advanced = in_play().max_by_key(|(_, peer)| peer.acked().frame).map(|(member, _)| *member);
+        let successor = in_play()
+            .max_by_key(|(member, peer)| (Some(**member) == preferred, peer.acked().frame))
+            .map(|(member, _)| *member);
         match &mut self.phase {
             Phase::HandingOver { step: Step::Proposed, give_up_at, .. } if now >= *give_up_at => Some(wanted),
             Phase::HandingOver { to, step: step @ (Step::Sealed | Step::Proposed), .. } => {
@@ -205,7 +212,7 @@ impl Primary {
             }
             Phase::Serving if should_hand_over => {
                 let give_up_at = now + self.timeout * HAND_OVER_PATIENCE;
-                self.phase = Phase::HandingOver { to: most_advanced?, step: Step::Freezing, give_up_at };
+                self.phase = Phase::HandingOver { to: successor?, step: Step::Freezing, give_up_at };
                 self.hand_over_attempts += 1;
                 None
             }

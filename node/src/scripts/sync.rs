@@ -18,7 +18,7 @@ use crate::shared::Shared;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub async fn run<P: Platform>(shared: Arc<Shared<P>>) {
-    let (scripts, sentinels) = (&shared.scripts, &shared.config.join);
+    let scripts = &shared.scripts;
     let (mut asked, mut failures) = (0, 0);
     loop {
         let (cluster, me) = shared.inspect(|agent| {
@@ -31,6 +31,8 @@ pub async fn run<P: Platform>(shared: Arc<Shared<P>>) {
             scripts.sync_wanted.notified().await;
             continue;
         };
+        let sentinels = sentinels(&shared);
+        asked %= sentinels.len();
         match ask(&shared, &sentinels[asked], &Hello { cluster, purpose: Purpose::Scripts }, &inquiry).await {
             Ok(Some(update)) if update.version > inquiry.known_version || !inquiry.edits.is_empty() => {
                 scripts.catalog.lock().on_update(update);
@@ -38,7 +40,7 @@ pub async fn run<P: Platform>(shared: Arc<Shared<P>>) {
             }
             outcome => {
                 tracing::debug!(sentinel = %sentinels[asked], error = ?outcome.err(), "no update of the scripts");
-                (asked, failures) = ((asked + 1) % sentinels.len(), failures + 1);
+                (asked, failures) = (asked + 1, failures + 1);
             }
         }
         scripts.is_cut_off.store(failures >= sentinels.len(), Relaxed);
@@ -47,6 +49,17 @@ pub async fn run<P: Platform>(shared: Arc<Shared<P>>) {
             shared.platform.sleep(RETRY_PAUSE).await;
         }
     }
+}
+
+/// Those of the topology, and then the rest of `--join`.
+fn sentinels<P: Platform>(shared: &Shared<P>) -> Vec<Address> {
+    let known = shared.inspect(|agent| agent.topology().map(|known| known.sentinels.addresses.clone()));
+    let known = known.unwrap_or_default();
+    known
+        .iter()
+        .chain(shared.config.join.iter().filter(|address| !known.contains(address)))
+        .cloned()
+        .collect()
 }
 
 async fn ask<P: Platform>(

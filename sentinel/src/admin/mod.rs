@@ -1,9 +1,11 @@
 //! What an operator can ask of the sentinels, and the asking side.
 
+pub mod rebuild;
 mod serve;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,9 +13,11 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{Dialer, Platform};
-use seawall_wire::peer::{Hello, Link, Purpose, Report, Stance};
+use seawall_wire::peer::{Hello, Link, OtherProtocol, Purpose, Release, Report, Stance};
+use seawall_wire::topology::group::{Replicated, SentinelId};
 use seawall_wire::topology::{Epoch, ShardId, Topology};
 use serde::{Deserialize, Serialize};
+pub(crate) use serve::COMMIT_LIMIT;
 
 /// How long a request looks for a leader: enough for a few elections.
 const LEADER_PATIENCE: Duration = Duration::from_secs(2);
@@ -25,12 +29,31 @@ pub enum Request {
     Status,
     HandOver(ShardId),
     Abandon(ShardId),
-    Resize { shards: u16, replicas: u16 },
+    Resize {
+        shards: u16,
+        replicas: u16,
+    },
     Drain(Name),
+    Regroup(Regroup),
+    /// Has a new group take over the cluster that [`rebuild::gather`] found.
+    Restore(Replicated),
+}
+
+/// A change to the sentinel group. With both parts, the newcomer votes before the other one leaves.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Regroup {
+    pub add: Option<Address>,
+    /// A name, or else an address.
+    pub remove: Option<Name>,
+    pub dry_run: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Response {
+    Regrouping {
+        added: Option<(SentinelId, Name)>,
+        removed: Option<(SentinelId, Name)>,
+    },
     Status(Status),
     /// The primary of this epoch is being asked to hand over.
     HandingOver(Epoch),
@@ -46,6 +69,8 @@ pub struct Status {
     /// The latest report of each node that the leader reaches.
     pub reports: BTreeMap<Name, Report>,
     pub sentinels: Vec<SentinelStatus>,
+    /// Where processes that speak another protocol have lately dialled from.
+    pub mismatches: Vec<(IpAddr, OtherProtocol)>,
 }
 
 impl Status {
@@ -63,9 +88,11 @@ impl Status {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SentinelStatus {
+    pub id: SentinelId,
     pub name: Name,
-    /// What it announces, if the answering sentinel has met it since starting.
-    pub address: Option<Address>,
+    pub address: Address,
+    /// Known if the answering sentinel has met it since starting.
+    pub release: Option<Release>,
     pub reachable: bool,
     pub votes: bool,
     pub leads: bool,
@@ -75,6 +102,8 @@ pub struct SentinelStatus {
 pub enum Error {
     #[error("cannot reach a sentinel ({0}: {1}); check --join")]
     Unreachable(Address, io::Error),
+    #[error("the sentinel at {0} refuses this command: {1}")]
+    OtherProtocol(Address, OtherProtocol),
     #[error("the sentinels have no leader; a majority of them must be up and reach each other")]
     NoLeader,
     #[error("{0}")]
@@ -85,8 +114,7 @@ pub enum Error {
 enum Answer {
     Done(Response),
     Refused(String),
-    /// With the address of the sentinel that is believed to lead.
-    NotLeader(Option<Address>, Status),
+    NotLeader(Status),
 }
 
 /// Finds the leader among `sentinels`, or through them, and has it carry out `request`. Without a
@@ -109,13 +137,16 @@ pub async fn request<P: Platform>(
             match answer {
                 Ok(Answer::Done(response)) => return Ok(response),
                 Ok(Answer::Refused(reason)) => return Err(Error::Refused(reason)),
-                Ok(Answer::NotLeader(leader, status)) => {
-                    if let Some(leader) = leader.filter(|leader| !asked.contains(leader)) {
-                        asked.push(leader.clone());
-                        answers.push(ask(dialer, leader, &request));
+                Ok(Answer::NotLeader(status)) => {
+                    for other in status.sentinels.iter().filter(|other| other.reachable) {
+                        if !asked.contains(&other.address) {
+                            asked.push(other.address.clone());
+                            answers.push(ask(dialer, other.address.clone(), &request));
+                        }
                     }
                     newest = newest.into_iter().chain([status]).max_by_key(version);
                 }
+                Err(_) if matches!(failure, Error::OtherProtocol(..)) => {}
                 Err(error) => failure = error,
             }
         }
@@ -123,6 +154,7 @@ pub async fn request<P: Platform>(
             None => return Err(failure),
             Some(_) if platform.now() < give_up_at => platform.sleep(RETRY_PAUSE).await,
             Some(status) if request == Request::Status => return Ok(Response::Status(status)),
+            Some(_) if matches!(failure, Error::OtherProtocol(..)) => return Err(failure),
             Some(_) => return Err(Error::NoLeader),
         }
     }
@@ -135,5 +167,8 @@ async fn ask<P: Platform>(dialer: &Dialer<P>, to: Address, request: &Request) ->
         link.receive().await
     };
     let answer = dialer.platform().timeout(ANSWER_LIMIT, exchange).await;
-    answer.unwrap_or_else(|late| Err(late.into())).map_err(|error| Error::Unreachable(to, error))
+    answer.unwrap_or_else(|late| Err(late.into())).map_err(|error| match OtherProtocol::behind(&error) {
+        Some(other) => Error::OtherProtocol(to, other),
+        None => Error::Unreachable(to, error),
+    })
 }

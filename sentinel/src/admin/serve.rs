@@ -16,7 +16,7 @@ use crate::raft::{Command, Seat, SentinelId};
 use crate::sentinel::Core;
 
 const CONFIRMATION_LIMIT: Duration = Duration::from_millis(500);
-const COMMIT_LIMIT: Duration = Duration::from_secs(2);
+pub(crate) const COMMIT_LIMIT: Duration = Duration::from_secs(2);
 
 impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     pub(crate) async fn serve_admin(&self, link: &mut Link<P::Stream>) -> io::Result<()> {
@@ -24,13 +24,13 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         let answer = match self.carry_out(request).await {
             Some(Ok(response)) => Answer::Done(response),
             Some(Err(reason)) => Answer::Refused(reason),
-            None => {
-                let leader = self.with_metrics(|metrics| metrics.current_leader);
-                let card = leader.and_then(|id| self.roster.card_of(id));
-                let (topology, sentinels) = (self.topology(), self.sentinels(None));
-                let status = Status { stale: true, topology, reports: BTreeMap::new(), sentinels };
-                Answer::NotLeader(card.map(|(card, _)| card.announce), status)
-            }
+            None => Answer::NotLeader(Status {
+                stale: true,
+                topology: self.topology(),
+                reports: BTreeMap::new(),
+                sentinels: self.sentinels(None),
+                mismatches: self.mismatches.recent(self.platform.now()),
+            }),
         };
         self.platform.timeout(ANSWER_LIMIT, link.send(&answer)).await?
     }
@@ -42,9 +42,11 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             let found =
                 if id == self.identity.id { Some((self.card(), true)) } else { self.roster.card_of(id) };
             SentinelStatus {
+                id,
                 name: seat.name.clone(),
                 reachable: found.as_ref().is_some_and(|(_, answers)| *answers),
-                address: found.map(|(card, _)| card.announce),
+                release: found.as_ref().map(|(card, _)| card.release),
+                address: found.map_or_else(|| seat.address.clone(), |(card, _)| card.announce),
                 votes: membership.voter_ids().any(|voter| voter == id),
                 leads: leader == Some(id),
             }
@@ -60,10 +62,17 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         self.platform.timeout(CONFIRMATION_LIMIT, confirmation).await.ok()?.ok()?;
         match request {
             Request::Status => self.status().map(|status| Ok(Response::Status(status))),
-            Request::HandOver(id) => self.supervise(|supervisor, now, topology| {
-                let epoch = supervisor.request_hand_over(now, topology, id);
-                epoch.map(Response::HandingOver).map_err(|refusal| refusal.to_string())
-            }),
+            Request::HandOver(id) => {
+                let asked = self
+                    .supervise(|supervisor, now, topology| supervisor.request_hand_over(now, topology, id))?;
+                if let Ok(epoch) = asked {
+                    // It enters the log ahead of the hand-over, so it commits if that does.
+                    let _ = self.commit(Ok::<_, String>(Change::FailOver { id, epoch })).await;
+                }
+                Some(asked.map(Response::HandingOver).map_err(|refusal| refusal.to_string()))
+            }
+            Request::Regroup(request) => Some(self.regroup(request).await),
+            Request::Restore(copy) => Some(self.restore(copy).await),
             Request::Abandon(id) => {
                 let change =
                     self.supervise(|supervisor, now, topology| supervisor.abandon(now, topology, id))?;
@@ -99,12 +108,16 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             heard.collect()
         })?;
         let sentinels = self.sentinels(Some(self.identity.id));
-        Some(Status { stale: false, topology: self.topology(), reports, sentinels })
+        let mismatches = self.mismatches.recent(self.platform.now());
+        Some(Status { stale: false, topology: self.topology(), reports, sentinels, mismatches })
     }
 
     async fn commit(&self, change: Result<Change, impl ToString>) -> Result<Response, String> {
-        let change = Command::Change(change.map_err(|refusal| refusal.to_string())?);
-        match self.platform.timeout(COMMIT_LIMIT, self.raft.client_write(change)).await {
+        self.write(Command::Change(change.map_err(|refusal| refusal.to_string())?)).await
+    }
+
+    pub(crate) async fn write(&self, command: Command) -> Result<Response, String> {
+        match self.platform.timeout(COMMIT_LIMIT, self.raft.client_write(command)).await {
             Ok(Ok(written)) if written.data => Ok(Response::Committed),
             Ok(Ok(_)) => {
                 Err("the cluster changed meanwhile; see `seawall cluster status` and try again".into())

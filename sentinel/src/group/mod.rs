@@ -1,27 +1,33 @@
-//! Finds out who is at each `--peers` address, and keeps the Raft group's membership in step.
+//! Finds out who is at each address that it knows, and keeps the Raft group's membership in step.
 
 mod plan;
+mod regroup;
+mod roster;
 #[cfg(test)]
 mod tests;
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::io;
+use std::rc::Rc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use openraft::async_runtime::WatchReceiver;
 use openraft::{AsyncRuntime, ChangeMembers};
 pub use plan::Card;
 use plan::{Obstacle, Standing, Step, plan};
+use roster::Entry;
+pub use roster::Roster;
 use seawall_wire::address::Address;
 use seawall_wire::io::Platform;
-use seawall_wire::peer::{Hello, Link, Purpose};
+use seawall_wire::peer::{Hello, Link, Purpose, Release};
 use seawall_wire::topology::ClusterId;
-use tokio::sync::Notify;
 
+use crate::change::Change;
 use crate::raft::rpc::Call;
-use crate::raft::{Seat, SentinelId, cluster_of};
+use crate::raft::{Admission, Command, cluster_of};
 use crate::sentinel::Core;
 
 /// How often a peer is asked for its card: while both sides are voters, and until then.
@@ -34,53 +40,6 @@ const UNSETTLED_LINK_LIMIT: Duration = Duration::from_secs(3);
 const STEP_LIMIT: Duration = Duration::from_secs(2);
 /// Starting a group takes a moment, so an obstacle is logged only once it has lasted this long.
 const OBSTACLE_PATIENCE: Duration = Duration::from_secs(2);
-
-pub struct Roster {
-    entries: Vec<Entry>,
-    changed: Notify,
-}
-
-struct Entry {
-    address: Address,
-    /// The latest card from the address, and whether its owner still answers.
-    found: RefCell<Option<(Card, bool)>>,
-}
-
-impl Entry {
-    fn answering(&self) -> Option<Card> {
-        self.found.borrow().clone().and_then(|(card, answers)| answers.then_some(card))
-    }
-}
-
-impl Roster {
-    pub fn new(peers: &[Address]) -> Self {
-        let entries =
-            peers.iter().map(|address| Entry { address: address.clone(), found: RefCell::default() });
-        Self { entries: entries.collect(), changed: Notify::new() }
-    }
-
-    /// Where a sentinel answers, or else where it last did.
-    pub fn address_of(&self, id: SentinelId) -> Option<Address> {
-        self.find(id).map(|(address, ..)| address.clone())
-    }
-
-    /// A sentinel's latest card, and whether it still answers.
-    pub fn card_of(&self, id: SentinelId) -> Option<(Card, bool)> {
-        self.find(id).map(|(_, card, answers)| (card, answers))
-    }
-
-    fn find(&self, id: SentinelId) -> Option<(&Address, Card, bool)> {
-        let found = self.entries.iter().filter_map(|entry| {
-            let (card, answers) = entry.found.borrow().clone()?;
-            (card.id == id).then_some((&entry.address, card, answers))
-        });
-        found.max_by_key(|(.., answers)| *answers)
-    }
-
-    fn survey(&self) -> Vec<(Address, Option<Card>)> {
-        self.entries.iter().map(|entry| (entry.address.clone(), entry.answering())).collect()
-    }
-}
 
 impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     pub fn card(&self) -> Card {
@@ -96,7 +55,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             };
             (standing, cluster_of(membership))
         });
-        let sees = self.roster.entries.iter().filter_map(Entry::answering).map(|card| card.id).collect();
+        let sees = self.roster.answering();
         Card {
             id,
             name: self.identity.name.clone(),
@@ -104,6 +63,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             cluster,
             standing,
             sees,
+            release: Release::current(),
         }
     }
 
@@ -112,19 +72,41 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             .await
     }
 
-    pub async fn keep_group(&self) -> Infallible {
-        let surveys = join_all(self.roster.entries.iter().map(|entry| self.survey(entry)));
-        tokio::join!(biased; surveys, self.follow_plan()).1
+    /// Who is at an address, whichever group it is in.
+    pub async fn introduce(&self, address: &Address) -> io::Result<Card> {
+        let hello = Hello { cluster: None, purpose: Purpose::Sentinel };
+        self.ask_for_card(&mut Link::dial(&self.dialer, address, &hello).await?).await
     }
 
-    async fn survey(&self, entry: &Entry) -> Infallible {
-        let mut last_failure = None;
+    pub async fn keep_group(&self) -> Infallible {
+        tokio::join!(biased; self.keep_surveying(), self.follow_plan()).1
+    }
+
+    async fn keep_surveying(&self) -> Infallible {
+        let (mut surveys, mut metrics) = (FuturesUnordered::new(), self.raft.server_metrics());
         loop {
-            let Err(error) = self.collect_cards(entry).await else { continue };
+            let membership = metrics.borrow_and_update().membership_config.clone();
+            let seats: Vec<_> = membership.nodes().map(|(_, seat)| &seat.address).collect();
+            surveys.extend(self.roster.follow(&seats).into_iter().map(|entry| self.survey(entry)));
+            tokio::select! {
+                biased;
+                Some(()) = surveys.next() => {}
+                Ok(()) = metrics.changed() => {}
+                else => return std::future::pending().await,
+            }
+        }
+    }
+
+    async fn survey(&self, entry: Rc<Entry>) {
+        let mut last_failure = None;
+        while entry.is_wanted.get() {
+            let Err(error) = self.collect_cards(&entry).await else { continue };
             let answered =
                 entry.found.borrow_mut().as_mut().is_some_and(|(_, answers)| std::mem::take(answers));
             let is_new = last_failure.replace(error.kind()) != Some(error.kind());
-            if answered || (is_new && error.kind() == io::ErrorKind::PermissionDenied) {
+            let is_refusal =
+                matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported);
+            if answered || (is_new && is_refusal) {
                 tracing::warn!(peer = %entry.address, %error, "no link to a sentinel; retrying");
                 self.roster.changed.notify_one();
             }
@@ -132,21 +114,26 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         }
     }
 
+    async fn ask_for_card(&self, link: &mut Link<P::Stream>) -> io::Result<Card> {
+        let exchange = async {
+            link.send(&Call::<R>::Introduce).await?;
+            link.receive().await
+        };
+        self.platform.timeout(ANSWER_LIMIT, exchange).await?
+    }
+
     async fn collect_cards(&self, entry: &Entry) -> io::Result<()> {
         let mut link = self.dial_sentinel(&entry.address).await?;
         let redial_at = self.platform.now() + UNSETTLED_LINK_LIMIT;
         loop {
-            let exchange = async {
-                link.send(&Call::<R>::Introduce).await?;
-                link.receive::<Card>().await
-            };
-            let card = self.platform.timeout(ANSWER_LIMIT, exchange).await??;
-            let settled = card.standing == Standing::Voter && self.card().standing == Standing::Voter;
+            let card = self.ask_for_card(&mut link).await?;
+            let is_settled = |card: &Card| card.standing == Standing::Voter || self.is_removed(card.id);
+            let settled = is_settled(&card) && is_settled(&self.card());
             let found = Some((card, true));
             if entry.found.replace(found.clone()) != found {
                 self.roster.changed.notify_one();
             }
-            if !settled && self.platform.now() >= redial_at {
+            if !entry.is_wanted.get() || !settled && self.platform.now() >= redial_at {
                 return Ok(());
             }
             // Nothing is due on the link, so reading it only shows at once that it has closed.
@@ -162,8 +149,10 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         loop {
             let membership = self.with_metrics(|metrics| metrics.membership_config.clone());
             let card = self.card();
-            let next = plan(&card, self.raft.is_leader(), membership.membership(), &self.roster.survey());
-            self.set_voter(card.standing == Standing::Voter);
+            let removed = self.topology().map(|known| known.sentinels.removed.clone()).unwrap_or_default();
+            let next =
+                plan(&card, self.raft.is_leader(), membership.membership(), &self.roster.survey(removed));
+            self.set_voter(card.standing == Standing::Voter && !self.is_removed(card.id));
             let now = self.platform.now();
             blocked.take_if(|(earlier, _)| next.as_ref().err() != Some(earlier));
             let pause = match next {
@@ -188,9 +177,9 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
 
     async fn take_step(&self, step: Step) -> Result<(), Box<dyn std::error::Error>> {
         match step {
-            Step::Found(names) => {
+            Step::Found(cards) => {
                 let cluster = ClusterId(self.platform.random());
-                let seats = names.into_iter().map(|(id, name)| (id, Seat { name, cluster }));
+                let seats = cards.iter().map(|card| (card.id, card.seat(cluster, Admission::Found)));
                 self.raft.initialize(seats.collect::<BTreeMap<_, _>>()).await?;
             }
             Step::AddLearner(id, seat) => {
@@ -203,6 +192,15 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             Step::RemoveLearner(id) => {
                 self.raft.change_membership(ChangeMembers::RemoveNodes(BTreeSet::from([id])), true).await?;
             }
+            Step::Reseat(id, seat) => {
+                self.raft
+                    .change_membership(ChangeMembers::SetNodes(BTreeMap::from([(id, seat)])), true)
+                    .await?;
+            }
+            Step::MarkRemoved(id) => {
+                self.raft.client_write(Command::Change(Change::RemoveSentinel(id))).await?;
+            }
+            Step::PassLead => self.transfer_leadership().await,
             Step::SetVoters(voters) => {
                 self.raft.change_membership(ChangeMembers::ReplaceAllVoters(voters), false).await?;
                 let voters = self.sentinels(None).into_iter().filter(|one| one.votes);

@@ -11,22 +11,32 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use openraft::{AsyncRuntime, RaftTypeConfig, SnapshotPolicy, impls};
-use seawall_wire::address::Name;
+use seawall_wire::address::{Address, Name};
+use seawall_wire::topology::group::Replicated;
+pub use seawall_wire::topology::group::SentinelId;
 use seawall_wire::topology::scripts::Edit;
 use seawall_wire::topology::{ClusterId, Incarnation, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
 
-/// Random, and kept on disk with the log. A sentinel that lost its votes is thus a stranger.
-pub type SentinelId = u64;
-
-/// What the group records of each sentinel. The cluster is here so that the very first log entry
+/// What the group records of each sentinel. The group's id is here so that the very first log entry
 /// binds a sentinel to it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seat {
     pub name: Name,
     pub cluster: ClusterId,
+    pub address: Address,
+    pub admission: Admission,
+}
+
+/// How a sentinel came into the group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Admission {
+    /// It answered at an address that the group knew.
+    Found,
+    /// An operator added it. Once it votes, the other one is removed.
+    Added { replaces: Option<SentinelId> },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +45,8 @@ pub enum Command {
     Create(ClusterId, Settings),
     Change(Change),
     Scripts(Incarnation, Vec<Edit>),
+    /// Takes over another cluster, unless the group's own has formed.
+    Restore(Replicated),
 }
 
 impl fmt::Display for Command {

@@ -9,7 +9,9 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
 use openraft::{AsyncRuntime, EntryPayload, RaftSnapshotBuilder, StoredMembership};
+use seawall_wire::address::Address;
 use seawall_wire::topology::Topology;
+use seawall_wire::topology::group::Replicated;
 use seawall_wire::topology::scripts::Scripts;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
@@ -17,6 +19,10 @@ use tokio::sync::{Mutex, watch};
 use super::disk::{Disk, Write};
 use super::{Command, LogId, SnapshotMeta, Types};
 use crate::narrate;
+
+/// How far a rebuilt group starts above the versions that the nodes knew. The lost group may have
+/// committed a few more, which only a router saw.
+const REBUILD_LEAP: u64 = 1_000_000;
 
 /// `None` until the first leader has created the cluster.
 pub type MaybeTopology = Option<Arc<Topology>>;
@@ -28,10 +34,20 @@ pub struct State {
     pub content: Content,
 }
 
+/// Nodes keep a copy of all of it, as [`Replicated`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Content {
     topology: MaybeTopology,
     scripts: Arc<Scripts>,
+}
+
+impl Content {
+    fn restore(&mut self, own: &Topology, Replicated { topology, scripts_version, scripts }: &Replicated) {
+        let version = own.version.max(topology.version) + REBUILD_LEAP;
+        let topology = Topology { version, sentinels: own.sentinels.clone(), ..Topology::clone(topology) };
+        let scripts = Scripts::restored(self.scripts.version().max(*scripts_version) + REBUILD_LEAP, scripts);
+        *self = Self { topology: Some(topology.into()), scripts: scripts.into() };
+    }
 }
 
 impl State {
@@ -69,7 +85,20 @@ impl StateMachine {
     fn execute(&mut self, command: &Command) -> bool {
         let before = self.state.content.topology.as_deref();
         let after = match (command, before) {
-            (Command::Create(cluster, settings), None) => Topology::new(*cluster, *settings),
+            (Command::Create(cluster, settings), None) => {
+                let mut created = Topology::new(*cluster, *settings);
+                created.sentinels.addresses = self.addresses();
+                created
+            }
+            (Command::Restore(copy), Some(own)) if own.is_vacant() => {
+                let mut content = self.state.content.clone();
+                content.restore(own, copy);
+                if self.applied.narrates.load(Ordering::Relaxed) {
+                    narrate::restoration(copy);
+                }
+                self.replace(content);
+                return true;
+            }
             (Command::Change(change), Some(before)) => {
                 let mut after = before.clone();
                 if !change.apply(&mut after) {
@@ -83,7 +112,9 @@ impl StateMachine {
                 self.applied.scripts.send_replace(scripts.clone());
                 return is_member;
             }
-            (Command::Create(..), Some(_)) | (Command::Change(_) | Command::Scripts(..), None) => {
+            (Command::Restore(_), _)
+            | (Command::Create(..), Some(_))
+            | (Command::Change(_) | Command::Scripts(..), None) => {
                 return false;
             }
         };
@@ -95,6 +126,30 @@ impl StateMachine {
         }
         self.publish(Some(Arc::new(after)));
         true
+    }
+
+    fn addresses(&self) -> Vec<Address> {
+        let mut addresses: Vec<_> =
+            self.state.meta.last_membership.nodes().map(|(_, seat)| seat.address.clone()).collect();
+        addresses.sort();
+        addresses.dedup();
+        addresses
+    }
+
+    /// Tells nodes and routers, through the topology, where the sentinels now are.
+    fn on_membership(&mut self) {
+        let addresses = self.addresses();
+        let Some(mut topology) = self.state.content.topology.as_deref().cloned() else { return };
+        if topology.sentinels.addresses != addresses {
+            (topology.sentinels.addresses, topology.version) = (addresses, topology.version + 1);
+            self.publish(Some(topology.into()));
+        }
+    }
+
+    fn replace(&mut self, content: Content) {
+        self.publish(content.topology.clone());
+        self.applied.scripts.send_replace(content.scripts.clone());
+        self.state.content = content;
     }
 
     fn publish(&mut self, topology: MaybeTopology) {
@@ -131,6 +186,7 @@ impl<R: AsyncRuntime> RaftStateMachine<Types<R>> for StateMachine {
                 EntryPayload::Normal(command) => self.execute(&command),
                 EntryPayload::Membership(membership) => {
                     self.state.meta.last_membership = StoredMembership::new(Some(entry.log_id), membership);
+                    self.on_membership();
                     true
                 }
             };
@@ -147,9 +203,7 @@ impl<R: AsyncRuntime> RaftStateMachine<Types<R>> for StateMachine {
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, content: Content) -> io::Result<()> {
         self.state.meta = meta.clone();
-        self.publish(content.topology);
-        self.applied.scripts.send_replace(content.scripts.clone());
-        self.state.content.scripts = content.scripts;
+        self.replace(content);
         self.save_snapshot().await
     }
 

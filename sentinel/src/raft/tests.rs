@@ -14,7 +14,12 @@ use super::*;
 
 impl Default for Seat {
     fn default() -> Self {
-        Self { name: "seat".parse().unwrap(), cluster: ClusterId(1) }
+        Self {
+            name: "seat".parse().unwrap(),
+            cluster: ClusterId(1),
+            address: "seat:1".parse().unwrap(),
+            admission: super::Admission::Found,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod changes;
 mod placement;
 mod reshaping;
+mod spreading;
 mod supervision;
 
 use std::time::Duration;
@@ -94,6 +95,7 @@ impl Leader {
             proposal: None,
             import: None,
             memory: Default::default(),
+            release: Default::default(),
         }
     }
 

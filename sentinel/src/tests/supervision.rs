@@ -91,7 +91,7 @@ fn a_hand_over_is_asked_for_until_the_epoch_ends_or_patience_does() {
     let asked = |leader: &Leader| leader.supervisor.probe(leader.now).hand_overs;
     let request = |leader: &mut Leader| leader.supervisor.request_hand_over(leader.now, &leader.topology, 0);
     let mut leader = Leader::of_one_shard();
-    assert_eq!((request(&mut leader), asked(&leader)), (Ok(1), vec![(0, 1)]));
+    assert_eq!((request(&mut leader), asked(&leader)), (Ok(1), vec![(0, 1, None)]));
     assert!(leader.commit(&leader.proposed("a", Proposal::HandOver(leader.process("b").incarnation))));
     assert_eq!((leader.act(), asked(&leader)), (false, vec![]));
 

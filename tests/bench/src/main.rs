@@ -47,6 +47,8 @@ enum Suite {
     Soak,
     /// An idle node's memory, and an idle cluster's CPU
     Idle,
+    /// The sentinel leader's CPU and its failovers, with up to 3,000 stand-in nodes
+    Leader,
 }
 
 /// Measures Seawall beside its peers. It needs an idle Linux machine with two cores, and `taskset`.
@@ -68,7 +70,7 @@ struct Options {
     /// Each figure is the median of this many rounds
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
     rounds: u64,
-    /// How long one measurement lasts [default: 1500ms; soak: 10m; idle: 10s]
+    /// How long one measurement lasts [default: 1500ms; soak: 10m; idle: 10s; leader: 5s]
     #[arg(long, value_parser = humantime::parse_duration)]
     time: Option<Duration>,
     /// Use at most this many keys, for a quick trial
@@ -113,6 +115,7 @@ fn main() -> anyhow::Result<()> {
         Suite::Threads => suites::threads::run(options, &workloads.threads),
         Suite::Failover => suites::failover::run(options, &workloads.failover),
         Suite::Soak => suites::soak::run(options, &workloads.soak),
+        Suite::Leader => suites::leader::run(options),
         Suite::Idle => suites::idle::run(options),
     }
 }

@@ -12,13 +12,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 
-use super::{Hello, Verdict, codec};
+use super::{Hello, OtherProtocol, PROTOCOL_VERSION, Verdict, codec};
 use crate::address::Address;
 use crate::io::{Dialer, Platform};
 
 /// No RESP request starts with its first byte, which is how a port tells peers from clients.
 pub const MAGIC: [u8; 4] = *b"\xf5SWL";
-pub const PROTOCOL_VERSION: u16 = 1;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(1);
 const MIN_READ_BYTES: usize = 4 << 10;
@@ -39,7 +38,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
         }
     }
 
-    /// Connects and shakes hands. A refusal is a `PermissionDenied` error with the peer's reason.
+    /// Connects and shakes hands. A refusal is a `PermissionDenied` error with the peer's reason,
+    /// or else an [`OtherProtocol`].
     pub async fn dial<P>(dialer: &Dialer<P>, to: &Address, hello: &Hello) -> io::Result<Self>
     where
         P: Platform<Stream = S>,
@@ -54,11 +54,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
             link.send(hello).await?;
             link.receive::<Verdict>().await
         };
-        let verdict = dialer.platform().timeout(HANDSHAKE_LIMIT, handshake).await??;
-        verdict.map_err(|reason| {
-            io::Error::new(io::ErrorKind::PermissionDenied, reason.escape_debug().to_string())
-        })?;
-        Ok(link)
+        match dialer.platform().timeout(HANDSHAKE_LIMIT, handshake).await?? {
+            Verdict::Admitted => Ok(link),
+            Verdict::Refused(reason) => {
+                Err(io::Error::new(io::ErrorKind::PermissionDenied, reason.escape_debug().to_string()))
+            }
+            Verdict::Speaks(other) => Err(other.into()),
+        }
     }
 
     /// Reads the dialling side's opening. The caller goes on to [`Link::admit`] or [`Link::refuse`] it.
@@ -70,21 +72,22 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
             }
             match (&head[MAGIC.len()..]).get_u16_le() {
                 PROTOCOL_VERSION => self.receive().await,
-                other => Err(self
-                    .refuse(format!("peer protocol {other} met peer protocol {PROTOCOL_VERSION}"))
-                    .await),
+                other => {
+                    self.send(&Verdict::Speaks(OtherProtocol(PROTOCOL_VERSION))).await?;
+                    Err(OtherProtocol(other).into())
+                }
             }
         };
         platform.timeout(HANDSHAKE_LIMIT, opening).await?
     }
 
     pub async fn admit(&mut self) -> io::Result<()> {
-        self.send(&Verdict::Ok(())).await
+        self.send(&Verdict::Admitted).await
     }
 
     /// Tells the dialling side why, and returns the same reason as an error.
     pub async fn refuse(&mut self, reason: String) -> io::Error {
-        let _ = self.send(&Verdict::Err(reason.clone())).await;
+        let _ = self.send(&Verdict::Refused(reason.clone())).await;
         io::Error::new(io::ErrorKind::PermissionDenied, reason)
     }
 
@@ -151,22 +154,27 @@ impl<S: AsyncWrite> LinkWriter<S> {
         self.send_with_bytes(message, &[][..]).await
     }
 
-    /// Sends more of the bytes that follow a message.
+    /// Sends more of the bytes that follow a message, or a message from [`frame`].
     pub async fn send_bytes(&mut self, mut bytes: impl Buf) -> io::Result<()> {
         self.stream.write_all_buf(&mut bytes).await
     }
 
     /// Sends a message and then `bytes` as they are.
     pub async fn send_with_bytes(&mut self, message: &impl Serialize, bytes: impl Buf) -> io::Result<()> {
-        let start = self.buffer.len();
-        self.buffer.extend([0; 4]);
-        codec::encode_into(message, &mut self.buffer);
-        let len = (self.buffer.len() - start - 4) as u32;
-        self.buffer[start..start + 4].copy_from_slice(&len.to_le_bytes());
+        frame(message, &mut self.buffer);
         let sent = self.stream.write_all_buf(&mut Buf::chain(&self.buffer[..], bytes)).await;
         self.buffer.clear();
         sent
     }
+}
+
+/// Appends a message as it goes over a link, for [`LinkWriter::send_bytes`].
+pub fn frame(message: &impl Serialize, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend([0; 4]);
+    codec::encode_into(message, out);
+    let len = (out.len() - start - 4) as u32;
+    out[start..start + 4].copy_from_slice(&len.to_le_bytes());
 }
 
 #[cfg(test)]
@@ -175,12 +183,12 @@ mod tests {
     use crate::io::Os;
 
     #[tokio::test]
-    async fn another_protocol_version_is_told_both_versions() {
+    async fn another_protocol_version_is_told_ours_in_bytes_that_never_change() {
         let (near, far) = tokio::io::duplex(256);
         let error = Link::new(near, b"\xf5SWL\x09\x00").hello(&Os).await.unwrap_err();
-        let verdict: Verdict = Link::new(far, &[]).receive().await.unwrap();
-        assert_eq!(verdict, Err("peer protocol 9 met peer protocol 1".into()));
-        assert_eq!(error.kind(), io::ErrorKind::PermissionDenied);
+        let verdict = Link::new(far, &[]).reader.receive_bytes(6).await.unwrap();
+        assert_eq!(verdict[..], [2, 0, 0, 0, 2, PROTOCOL_VERSION as u8]);
+        assert_eq!(OtherProtocol::behind(&error), Some(OtherProtocol(9)));
     }
 
     #[tokio::test]

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{OtherProtocol, Release};
 use crate::address::{Address, Name};
 use crate::time::Mono;
+use crate::topology::group::SentinelId;
 use crate::topology::{ClusterId, Epoch, Incarnation, MigrationId, Position, ShardId, Topology};
 
 /// The first message on every link.
@@ -17,8 +19,13 @@ pub struct Hello {
     pub purpose: Purpose,
 }
 
-/// The answer to a [`Hello`], with the reason if it is no.
-pub type Verdict = Result<(), String>;
+/// The answer to a [`Hello`]. Every version of the protocol encodes it alike.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    Admitted,
+    Refused(String),
+    Speaks(OtherProtocol),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
@@ -40,6 +47,8 @@ pub enum Purpose {
     Scripts,
     /// A migration's target to its source, for the moving slots. The target takes the replica's place.
     Import(MigrationId, Pairing),
+    /// Command line to node, for its [`crate::topology::group::Testimony`].
+    Rebuild,
 }
 
 /// Who a link between two nodes is meant to join.
@@ -58,6 +67,8 @@ pub enum FromSentinel {
     Probe(Probe),
     /// The version of the cluster's scripts. Members get it like the topology, once there are any.
     Scripts(u64),
+    /// The first message, which shows when two addresses lead to one sentinel.
+    Identity(SentinelId),
     Alive,
 }
 
@@ -65,8 +76,8 @@ pub enum FromSentinel {
 pub struct Probe {
     /// The leader's clock. Its echo shows how old a report can be at most.
     pub nonce: Mono,
-    /// The shards whose primary an operator has asked to step down, each with that primary's epoch.
-    pub hand_overs: Vec<(ShardId, Epoch)>,
+    /// The shards whose primary is to step down, each with that primary's epoch and perhaps its successor.
+    pub hand_overs: Vec<(ShardId, Epoch, Option<Incarnation>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -103,6 +114,7 @@ pub struct Report {
     /// How a migration to this primary has ended. It is repeated until the topology shows that.
     pub import: Option<(MigrationId, Import)>,
     pub memory: Memory,
+    pub release: Release,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -4,7 +4,9 @@ pub mod codec;
 mod link;
 mod messages;
 mod sentinels;
+mod version;
 
-pub use link::{Link, LinkReader, LinkWriter, MAGIC, PROTOCOL_VERSION};
+pub use link::{Link, LinkReader, LinkWriter, MAGIC, frame};
 pub use messages::*;
 pub use sentinels::{SENTINEL_HEARTBEAT, SENTINEL_SILENCE_LIMIT, Subscriber, subscribe};
+pub use version::{OtherProtocol, PROTOCOL_VERSION, Release};

@@ -1,8 +1,10 @@
 //! A node's or router's links to the sentinels.
 //!
-//! There is one link to each sentinel. Any of them may bring a newer topology, and a new leader is
-//! heard as soon as it is elected.
+//! There is one link to each sentinel, be it in `--join` or in the topology. Any of them may bring a
+//! newer topology, and a new leader is heard as soon as it is elected.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use super::{FromSentinel, Hello, Link, Probe, Purpose, ToSentinel};
 use crate::address::Address;
 use crate::io::{Dialer, Platform};
 use crate::topology::Topology;
+use crate::topology::group::SentinelId;
 
 /// A sentinel sends something on each link at least this often.
 pub const SENTINEL_HEARTBEAT: Duration = Duration::from_millis(300);
@@ -24,7 +27,8 @@ pub trait Subscriber: 'static {
     const PURPOSE: Purpose;
 
     fn topology(&self) -> Option<Arc<Topology>>;
-    /// Called only with a topology of the same cluster that is newer than [`Subscriber::topology`].
+    /// Called only with a topology that is newer than [`Subscriber::topology`]. It is of the same
+    /// cluster, unless the sentinels have given up theirs, which had no shards, to take over another.
     fn on_topology(&self, topology: Arc<Topology>);
     fn on_scripts(&self, _version: u64) {}
     fn on_probe(&self, _probe: &Probe) -> ToSentinel {
@@ -32,62 +36,111 @@ pub trait Subscriber: 'static {
     }
 }
 
-/// Keeps a link to each of `sentinels`, on the calling thread, for as long as that runs.
-pub fn subscribe<P: Platform>(dialer: &Dialer<P>, sentinels: &[Address], subscriber: &Rc<impl Subscriber>) {
-    for sentinel in sentinels {
-        let (dialer, sentinel, subscriber) = (dialer.clone(), sentinel.clone(), Rc::clone(subscriber));
-        dialer.platform().clone().spawn(async move {
+/// Keeps a link to each sentinel, on the calling thread, for as long as that runs.
+pub fn subscribe<P: Platform>(dialer: &Dialer<P>, join: &[Address], subscriber: &Rc<impl Subscriber>) {
+    let (dialer, subscriber) = (dialer.clone(), Rc::clone(subscriber));
+    let links = Rc::new(Links { dialer, subscriber, join: join.to_vec(), kept: RefCell::default() });
+    join.iter().for_each(|address| links.keep(address));
+}
+
+struct Links<P, S> {
+    dialer: Dialer<P>,
+    subscriber: Rc<S>,
+    join: Vec<Address>,
+    /// Each address that has a task, with the sentinel that it has a link to.
+    kept: RefCell<BTreeMap<Address, Option<SentinelId>>>,
+}
+
+impl<P: Platform, S: Subscriber> Links<P, S> {
+    fn keep(self: &Rc<Self>, sentinel: &Address) {
+        if self.kept.borrow().contains_key(sentinel) {
+            return;
+        }
+        self.kept.borrow_mut().insert(sentinel.clone(), None);
+        let (links, sentinel) = (Rc::clone(self), sentinel.clone());
+        self.dialer.platform().spawn(async move {
             let mut last_failure = None;
-            loop {
-                let Err(error) = listen(&dialer, &sentinel, &*subscriber, &mut last_failure).await;
-                if last_failure.replace(error.kind()) != Some(error.kind()) {
+            while links.is_wanted(&sentinel) {
+                let outcome = links.listen(&sentinel, &mut last_failure).await;
+                links.kept.borrow_mut().insert(sentinel.clone(), None);
+                if let Err(error) = &outcome
+                    && last_failure.replace(error.kind()) != Some(error.kind())
+                {
                     tracing::warn!(%sentinel, %error, "no link to a sentinel; retrying");
                 }
-                dialer.platform().sleep(REDIAL_PAUSE).await;
+                links.dialer.platform().sleep(REDIAL_PAUSE).await;
+                while matches!(outcome, Ok(Some(twin)) if links.is_linked(twin)) {
+                    links.dialer.platform().sleep(REDIAL_PAUSE).await;
+                }
             }
+            links.kept.borrow_mut().remove(&sentinel);
         });
     }
-}
 
-async fn listen<P: Platform, S: Subscriber>(
-    dialer: &Dialer<P>,
-    sentinel: &Address,
-    subscriber: &S,
-    last_failure: &mut Option<io::ErrorKind>,
-) -> io::Result<std::convert::Infallible> {
-    let hello = Hello { cluster: subscriber.topology().map(|known| known.cluster), purpose: S::PURPOSE };
-    let mut link = Link::dial(dialer, sentinel, &hello).await?;
-    // A probe counts only from a sentinel that has shown which cluster it belongs to.
-    let mut vouched = false;
-    loop {
-        let exchange = async {
-            let answer = match link.receive().await? {
-                FromSentinel::Topology(topology) => {
-                    adopt(subscriber, topology)?;
-                    (vouched, *last_failure) = (true, None);
-                    ToSentinel::Alive
+    fn is_wanted(&self, address: &Address) -> bool {
+        self.join.contains(address)
+            || self.subscriber.topology().is_some_and(|known| known.sentinels.addresses.contains(address))
+    }
+
+    fn is_linked(&self, id: SentinelId) -> bool {
+        self.kept.borrow().values().any(|linked| *linked == Some(id))
+    }
+
+    /// Ends once the address is not wanted, or with the sentinel if another address leads to it too.
+    async fn listen(
+        self: &Rc<Self>,
+        sentinel: &Address,
+        last_failure: &mut Option<io::ErrorKind>,
+    ) -> io::Result<Option<SentinelId>> {
+        let subscriber = &*self.subscriber;
+        let hello = Hello { cluster: subscriber.topology().map(|known| known.cluster), purpose: S::PURPOSE };
+        let mut link = Link::dial(&self.dialer, sentinel, &hello).await?;
+        // A probe counts only from a sentinel that has shown that it belongs to the cluster's group.
+        let mut group = None;
+        while self.is_wanted(sentinel) {
+            let exchange = async {
+                let message = link.receive().await?;
+                let is_vouched = subscriber.topology().is_some_and(|known| Some(known.sentinels.id) == group);
+                let mut answer = ToSentinel::Alive;
+                match message {
+                    FromSentinel::Identity(id) if self.is_linked(id) => return Ok(Some(id)),
+                    FromSentinel::Identity(id) => {
+                        _ = self.kept.borrow_mut().insert(sentinel.clone(), Some(id))
+                    }
+                    FromSentinel::Topology(topology) => {
+                        group = Some(topology.sentinels.id);
+                        self.adopt(topology)?;
+                        *last_failure = None;
+                    }
+                    FromSentinel::Probe(probe) if is_vouched => answer = subscriber.on_probe(&probe),
+                    FromSentinel::Scripts(version) if is_vouched => subscriber.on_scripts(version),
+                    FromSentinel::Probe(_) | FromSentinel::Scripts(_) | FromSentinel::Alive => {}
                 }
-                FromSentinel::Probe(probe) if vouched => subscriber.on_probe(&probe),
-                FromSentinel::Scripts(version) if vouched => {
-                    subscriber.on_scripts(version);
-                    ToSentinel::Alive
-                }
-                FromSentinel::Probe(_) | FromSentinel::Scripts(_) | FromSentinel::Alive => ToSentinel::Alive,
+                link.send(&answer).await.map(|()| None)
             };
-            link.send(&answer).await
-        };
-        dialer.platform().timeout(SENTINEL_SILENCE_LIMIT, exchange).await??;
-    }
-}
-
-fn adopt(subscriber: &impl Subscriber, offered: Arc<Topology>) -> io::Result<()> {
-    match subscriber.topology() {
-        Some(known) if known.cluster != offered.cluster => {
-            let reason = format!("it belongs to cluster {}, not to {}", offered.cluster, known.cluster);
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, reason));
+            if let Some(twin) = self.dialer.platform().timeout(SENTINEL_SILENCE_LIMIT, exchange).await?? {
+                return Ok(Some(twin));
+            }
         }
-        Some(known) if known.version >= offered.version => {}
-        _ => subscriber.on_topology(offered),
+        Ok(None)
     }
-    Ok(())
+
+    fn adopt(self: &Rc<Self>, offered: Arc<Topology>) -> io::Result<()> {
+        let refuse = |reason| Err(io::Error::new(io::ErrorKind::PermissionDenied, reason));
+        match self.subscriber.topology() {
+            Some(known) if ![offered.cluster, offered.sentinels.id].contains(&known.cluster) => {
+                return refuse(format!(
+                    "it belongs to cluster {}, not to {}",
+                    offered.cluster, known.cluster
+                ));
+            }
+            Some(known) if known.version < offered.version => {}
+            Some(known) if known.sentinels.id == offered.sentinels.id => return Ok(()),
+            Some(_) => return refuse("its group has been rebuilt without it; empty its --dir".into()),
+            None => {}
+        }
+        self.subscriber.on_topology(Arc::clone(&offered));
+        offered.sentinels.addresses.iter().for_each(|address| self.keep(address));
+        Ok(())
+    }
 }

@@ -1,5 +1,6 @@
 //! The cluster as the sentinels have committed it: its members, and who leads each shard.
 
+pub mod group;
 pub mod scripts;
 
 use std::collections::BTreeMap;
@@ -155,11 +156,23 @@ pub struct Topology {
     /// Empty until enough nodes have joined. From then on the shards cover every slot.
     pub shards: Vec<Shard>,
     pub migration: Option<Migration>,
+    pub sentinels: group::Group,
+    /// For each shard, the last epoch that an operator asked to end, and its primary.
+    pub failed_over: BTreeMap<ShardId, (Epoch, Name)>,
 }
 
 impl Topology {
     pub fn new(cluster: ClusterId, settings: Settings) -> Self {
-        Self { cluster, version: 1, settings, members: BTreeMap::new(), shards: Vec::new(), migration: None }
+        Self {
+            cluster,
+            version: 1,
+            settings,
+            members: BTreeMap::new(),
+            shards: Vec::new(),
+            migration: None,
+            sentinels: group::Group { id: cluster, addresses: Vec::new(), removed: Vec::new() },
+            failed_over: BTreeMap::new(),
+        }
     }
 
     pub fn shard(&self, id: ShardId) -> Option<&Shard> {

@@ -94,6 +94,15 @@ pub struct Scripts {
 }
 
 impl Scripts {
+    /// A node that knew any lower version is sent all of them again.
+    pub fn restored(version: u64, scripts: &[(ScriptId, Code)]) -> Self {
+        let mut restored = Self { version, last_removal: version, ..Self::default() };
+        for (id, code) in scripts.iter().cloned() {
+            restored.edit(&Edit { number: 0, id, code: Some(code) });
+        }
+        restored
+    }
+
     pub fn version(&self) -> u64 {
         self.version
     }

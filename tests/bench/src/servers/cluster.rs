@@ -26,6 +26,24 @@ impl<'a> Cluster<'a> {
         flags: &str,
         cores: Cores,
     ) -> anyhow::Result<Self> {
+        let mut cluster = Self::without_nodes(options, shards, replicas, flags, cores)?;
+        cluster.nodes = (0..shards * (1 + replicas))
+            .map(|_| seawall(options, &format!("node --threads 1 --join {}", cluster.join), cores))
+            .collect::<Result<_, _>>()?;
+        wait_until("the cluster has formed", || {
+            Ok(cluster.count("serving")? == shards && cluster.count("replica")? == shards * replicas)
+        })?;
+        Ok(cluster)
+    }
+
+    /// Returns once the sentinels have a leader.
+    pub fn without_nodes(
+        options: &'a Options,
+        shards: usize,
+        replicas: usize,
+        flags: &str,
+        cores: Cores,
+    ) -> anyhow::Result<Self> {
         let first = free_ports(SENTINELS);
         let ports = first..first + SENTINELS;
         let join = ports.clone().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",");
@@ -34,16 +52,8 @@ impl<'a> Cluster<'a> {
         let sentinels = ports
             .map(|port| Process::start(&options.binary, &format!("{sentinel} --port {port}"), port, cores))
             .collect::<Result<_, _>>()?;
-        let nodes = (0..shards * (1 + replicas))
-            .map(|_| seawall(options, &format!("node --threads 1 --join {join}"), cores))
-            .collect::<Result<_, _>>()?;
-        let cluster = Self { options, join, sentinels, nodes };
-        wait_until("the cluster has formed", || {
-            let status = cluster.status()?;
-            let count = |wanted| status.split_whitespace().filter(|&word| word == wanted).count();
-            Ok([count("serving"), count("replica"), count("voter") + 1]
-                == [shards, shards * replicas, SENTINELS.into()])
-        })?;
+        let cluster = Self { options, join, sentinels, nodes: Vec::new() };
+        wait_until("a sentinel leads", || Ok(cluster.count("voter")? + 1 == SENTINELS.into()))?;
         Ok(cluster)
     }
 
@@ -70,6 +80,11 @@ impl<'a> Cluster<'a> {
 
     pub fn into_processes(self) -> Vec<Process> {
         self.nodes.into_iter().chain(self.sentinels).collect()
+    }
+
+    /// How many cells of the status are `word`.
+    fn count(&self, word: &str) -> anyhow::Result<usize> {
+        Ok(self.status()?.split_whitespace().filter(|cell| *cell == word).count())
     }
 
     fn status(&self) -> anyhow::Result<String> {

@@ -4,6 +4,7 @@ pub mod failover;
 pub mod full;
 pub mod hits;
 pub mod idle;
+pub mod leader;
 pub mod memory;
 pub mod replicated;
 pub mod router;

@@ -4,6 +4,7 @@
 
 mod ending;
 mod faults;
+mod group;
 mod roles;
 mod traffic;
 mod watch;

@@ -12,7 +12,7 @@ use rand::RngExt;
 use seawall_node::Node;
 use seawall_router::Router;
 use seawall_sentinel::Sentinel;
-use seawall_wire::address::Address;
+use seawall_wire::address::{Address, Name};
 use seawall_wire::topology::{Settings, Topology};
 use tokio::sync::Notify;
 
@@ -39,6 +39,7 @@ pub struct Host {
     /// Whether it belongs to another cluster.
     pub is_stranger: bool,
     pub ip: IpAddr,
+    pub zone: Option<Name>,
     pub disk: Disk,
     /// Indexes the cluster's lives.
     pub running: Option<usize>,
@@ -129,6 +130,11 @@ impl Cluster {
         }
     }
 
+    /// Takes effect at the node's next start.
+    pub fn set_zone(&mut self, node: Machine, zone: &str) {
+        self.host_mut(node).zone = Some(zone.parse().expect("zones have plain names"));
+    }
+
     pub fn is_running(&self, machine: Machine) -> bool {
         self.host(machine).running.is_some()
     }
@@ -167,7 +173,9 @@ impl Cluster {
         let name = match (role, is_stranger) {
             (Role::Clients | Role::Router, _) => format!("{role:?}"),
             (_, true) => format!("other-{role:?}"),
-            (_, false) => format!("{role:?}-{}", self.machines(|other| other == role).len()),
+            (_, false) => {
+                format!("{role:?}-{}", self.hosts.iter().filter(|other| other.role == role).count())
+            }
         };
         let (name, ip) = (name.to_lowercase(), self.unused_address());
         self.world.assign(machine, &name, ip);
@@ -188,6 +196,7 @@ impl Cluster {
             role,
             is_stranger,
             ip,
+            zone: None,
             disk: Disk::default(),
             running: None,
             next_program,
@@ -242,7 +251,7 @@ impl Cluster {
             bind: BIND,
             announce: if is_named { host.dns_address() } else { SocketAddr::new(host.ip, PORT).into() },
             name: is_named.then(|| host.name.parse().expect("machines have plain names")),
-            zone: None,
+            zone: host.zone.clone(),
             join: self.sentinels_of(machine),
             threads,
             maxmemory: 1 << 30,
@@ -311,7 +320,7 @@ impl Cluster {
 }
 
 impl Host {
-    fn dns_address(&self) -> Address {
+    pub fn dns_address(&self) -> Address {
         Address { host: self.name.clone(), port: PORT }
     }
 }

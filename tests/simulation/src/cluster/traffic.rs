@@ -51,10 +51,15 @@ impl Cluster {
 
     /// `seawall cluster failover`.
     pub fn hand_over(&mut self, shard: ShardId) -> Pending<Result<(), String>> {
+        self.allow_hand_over(shard);
+        self.ask_sentinels(Request::HandOver(shard))
+    }
+
+    /// Lets the shard pause for a hand-over.
+    pub fn allow_hand_over(&mut self, shard: ShardId) {
         // The request may arrive after the next change of primary.
         let epoch = self.shard(shard).epoch;
         self.watch.asked_to_hand_over.extend([(shard, epoch), (shard, epoch + 1)]);
-        self.ask_sentinels(Request::HandOver(shard))
     }
 
     /// `seawall cluster abandon`.
@@ -114,7 +119,7 @@ impl Cluster {
         Client::new(&self.clients.platform, shard, self.watch.first_keys[usize::from(shard)].clone(), server)
     }
 
-    fn ask_sentinels(&mut self, request: Request) -> Pending<Result<(), String>> {
+    pub(super) fn ask_sentinels(&mut self, request: Request) -> Pending<Result<(), String>> {
         self.note(format!("an operator asks for {request:?}"));
         let (dialer, sentinels) = (Dialer::new(self.clients.platform.clone()), self.sentinels_of(CLIENTS));
         self.clients.begin(async move {

@@ -29,6 +29,8 @@ pub struct Watch {
     pub first_keys: Vec<Keys>,
     /// The epochs whose primary an operator has asked to step down.
     pub asked_to_hand_over: BTreeSet<(ShardId, Epoch)>,
+    /// Until then, the sentinels hold a cluster of their own.
+    pub awaits_rebuild: bool,
     /// Indexes the cluster's lives.
     incarnations: BTreeMap<Incarnation, usize>,
     shards: BTreeMap<ShardId, ShardWatch>,
@@ -94,6 +96,7 @@ impl Cluster {
                 _ => life.process.inspect(),
             }
         }
+        topologies.retain(|topology| !self.watch.awaits_rebuild || !topology.is_vacant());
         topologies.sort_by_key(|topology| topology.version);
         topologies.into_iter().for_each(|topology| self.adopt(topology));
         if let Err(violation) = check::no_overlap(&self.watch.reigns.lock()) {

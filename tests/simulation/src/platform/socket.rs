@@ -38,9 +38,12 @@ impl LinkKind {
             Purpose::Lease(_) => Self::Lease,
             Purpose::Log(_) | Purpose::Import(..) => Self::Log,
             Purpose::Messages { .. } => Self::Messages,
-            Purpose::Member | Purpose::Watcher | Purpose::Admin | Purpose::Scripts | Purpose::Sentinel => {
-                Self::ToSentinel
-            }
+            Purpose::Member
+            | Purpose::Watcher
+            | Purpose::Admin
+            | Purpose::Rebuild
+            | Purpose::Scripts
+            | Purpose::Sentinel => Self::ToSentinel,
         })
     }
 }

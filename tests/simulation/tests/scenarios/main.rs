@@ -4,12 +4,15 @@
 mod collections;
 mod confirmation;
 mod field_cases;
+mod group;
 mod hard_cases;
 mod messages;
 mod migration;
 mod router;
 mod rules;
+mod scale;
 mod scripts;
+mod spreading;
 
 use std::time::Duration;
 
