@@ -14,7 +14,7 @@ use crate::cli::Keys;
 use crate::cluster::Admin;
 use crate::process::print;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_SHOWN_KEY_BYTES: usize = 200;
 
 pub async fn run(flags: Keys) -> anyhow::Result<()> {
@@ -60,7 +60,7 @@ async fn primaries(sentinels: Vec<Address>) -> anyhow::Result<Vec<Address>> {
 }
 
 /// The strings and numbers in the reply to one command.
-async fn ask(node: &Address, command: String) -> anyhow::Result<Vec<Vec<u8>>> {
+pub async fn ask(node: &Address, command: String) -> anyhow::Result<Vec<Vec<u8>>> {
     let mut stream = Dialer::new(Os).connect(node).await?;
     stream.write_all(command.as_bytes()).await?;
     let (mut reply, mut scanner) = (Vec::new(), ReplyScanner::default());

@@ -7,8 +7,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use seawall_store::{Policy, Store};
 use seawall_wire::answers::{ClusterMap, Mode};
+use seawall_wire::database::{Database, home};
 use seawall_wire::io::{Dialer, Platform};
-use seawall_wire::slot::key_slot;
+use seawall_wire::slot::{Slot, key_slot};
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{self, Position};
 use tokio::sync::{Notify, watch};
@@ -33,6 +34,8 @@ const ASSUMED_TIMEOUT: Duration = Duration::from_millis(500);
 #[derive(Clone, Debug, Default)]
 pub struct View {
     pub gate: Gate,
+    /// How the node presents itself. In an unsharded cluster that is as a standalone one.
+    pub mode: Mode,
     pub map: Option<Arc<ClusterMap>>,
     pub position: Option<Position>,
     /// A replica that is making progress needs more of the log than its budget allows.
@@ -40,6 +43,11 @@ pub struct View {
 }
 
 impl View {
+    #[inline]
+    pub fn home(&self, database: Database) -> Option<Slot> {
+        home(database, self.mode == Mode::Standalone)
+    }
+
     /// Whether a sharded channel belongs to another shard than the node's.
     pub fn has_lost(&self, channel: &[u8]) -> bool {
         self.map.as_ref().is_some_and(|map| map.owner(key_slot(channel)) != self.gate.shard)
@@ -88,8 +96,8 @@ pub struct Shared<P: Platform> {
 
 impl<P: Platform> Shared<P> {
     pub fn new(platform: P, config: Config, identity: Identity) -> Self {
-        let mut view = View::default();
         let mode = if config.join.is_empty() { Mode::Standalone } else { Mode::Cluster };
+        let mut view = View { mode, ..View::default() };
         if mode == Mode::Standalone {
             view.gate.access = Access::Primary(Lease::unconditional(0));
         }
@@ -138,10 +146,6 @@ impl<P: Platform> Shared<P> {
         !self.config.join.is_empty()
     }
 
-    pub fn mode(&self) -> Mode {
-        if self.is_clustered() { Mode::Cluster } else { Mode::Standalone }
-    }
-
     /// The failover timeout, T.
     pub fn timeout(&self) -> Duration {
         self.inspect(|agent| {
@@ -169,12 +173,14 @@ impl<P: Platform> Shared<P> {
         let map = newer
             .map(|topology| Arc::new(ClusterMap::new(topology.clone(), Some(self.identity.name.clone()))));
         let (gate, position, has_new_map) = (agent.gate(), agent.position(), map.is_some());
+        let is_unsharded = agent.topology().is_some_and(|topology| topology.settings.is_unsharded);
         if let Some(map) = &map {
-            self.store.foreign.set(|slot| map.owner(slot) != gate.shard);
+            self.store.foreign.set(is_unsharded, |slot| map.owner(slot) != gate.shard);
         }
         self.view.send_if_modified(|view| {
             let is_changed = has_new_map || (&gate, position) != (&view.gate, view.position);
             (view.gate, view.position, view.map) = (gate, position, map.or(view.map.take()));
+            view.mode = if is_unsharded { Mode::Standalone } else { view.mode };
             is_changed
         });
         self.new_map.send_if_modified(|()| has_new_map);

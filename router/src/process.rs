@@ -79,7 +79,7 @@ impl Process {
 
 /// A map in which the server at `address` is the only node.
 fn sole_owner(address: &Address, boot: u64) -> ClusterMap {
-    let settings = Settings { shards: 1, replicas: 0, failover_timeout: Duration::ZERO };
+    let settings = Settings::new(1, 0, Duration::ZERO);
     let (mut topology, name) = (Topology::new(ClusterId(boot), settings), Name::from(address));
     let member = Member {
         serial: 0,
@@ -93,6 +93,7 @@ fn sole_owner(address: &Address, boot: u64) -> ClusterMap {
     topology.members.insert(name.clone(), member);
     topology.shards.push(Shard {
         slots: vec![0..=SLOT_COUNT as Slot - 1],
+        databases: Vec::new(),
         version: 1,
         epoch: 1,
         succession: Succession::Formation,

@@ -3,9 +3,8 @@
 //! A change may commit long after it was proposed, or twice. Each therefore names the state that it
 //! acted on, and does nothing once that state has passed.
 
-use std::ops::RangeInclusive;
-
 use seawall_wire::address::Name;
+use seawall_wire::database::{DATABASES, database_at, database_slot};
 use seawall_wire::peer::{Proposal, Registration};
 use seawall_wire::slot::Slot;
 use seawall_wire::topology::group::SentinelId;
@@ -39,6 +38,10 @@ pub enum Change {
         version: u64,
         shards: u16,
         replicas: u16,
+    },
+    Rebalance {
+        version: u64,
+        moves: Vec<Move>,
     },
     Drain(Process),
     /// Notes that an operator asks the primary of this epoch to hand over.
@@ -99,8 +102,13 @@ impl Change {
             Self::Form(groups) => form(topology, groups),
             Self::Assign { spare, shard } => assign(topology, spare, *shard),
             Self::Shard { id, version, change } => change_shard(topology, *id, *version, change),
-            Self::Resize { version, shards, replicas } => require(*version == topology.version)
-                .map(|()| (topology.settings.shards, topology.settings.replicas) = (*shards, *replicas)),
+            Self::Resize { version, shards, replicas } => {
+                require(*version == topology.version).map(|()| resize(topology, *shards, *replicas))
+            }
+            Self::Rebalance { version, moves } => {
+                require(*version == topology.version && plan::can_carry_out(topology, moves))
+                    .map(|()| topology.moves.clone_from(moves))
+            }
             Self::Drain(node) => drain(topology, node),
             Self::FailOver { id, epoch } => fail_over(topology, *id, *epoch),
             Self::RemoveSentinel(id) => remove_sentinel(topology, *id),
@@ -154,32 +162,56 @@ fn form(topology: &mut Topology, groups: &[Vec<Process>]) -> Option<()> {
     require(topology.shards.is_empty())?;
     require(groups.iter().flatten().all(|process| topology.current(process).is_some()))?;
     for (index, group) in groups.iter().enumerate() {
-        push_shard(topology, group, vec![plan::share(index, groups.len())], 1);
+        push_shard(topology, group, 1);
+        let databases = (1..DATABASES).filter(|database| database % groups.len() == index);
+        let slots = plan::share(topology.settings, index, groups.len()).into_iter().flatten();
+        settle(
+            &mut topology.shards[index],
+            slots.chain(databases.map(|it| database_slot(it as u8))).collect(),
+        );
     }
     Some(())
 }
 
-fn push_shard(topology: &mut Topology, group: &[Process], slots: Vec<RangeInclusive<Slot>>, epoch: Epoch) {
+fn resize(topology: &mut Topology, shards: u16, replicas: u16) {
+    if shards != topology.settings.shards {
+        // The new plan starts from who owns what now.
+        topology.migration.take_if(|migration| !migration.is_committed);
+    }
+    topology.moves = plan::for_resize(topology, shards);
+    (topology.settings.shards, topology.settings.replicas) = (shards, replicas);
+}
+
+fn push_shard(topology: &mut Topology, group: &[Process], epoch: Epoch) {
     for process in group {
         set_shard(topology, &process.name, topology.shards.len() as ShardId);
     }
     let (primary, mut eligible) = (group[0].clone(), group[1..].to_vec());
     eligible.sort();
-    let succession = Succession::Formation;
-    topology.shards.push(Shard { slots, version: epoch, epoch, succession, primary, eligible, restarts: 0 });
+    let (slots, databases, succession) = (Vec::new(), Vec::new(), Succession::Formation);
+    topology.shards.push(Shard {
+        slots,
+        databases,
+        version: epoch,
+        epoch,
+        succession,
+        primary,
+        eligible,
+        restarts: 0,
+    });
 }
 
 fn add_shard(topology: &mut Topology, id: ShardId, group: &[Process]) -> Option<()> {
     require(usize::from(id) == topology.shards.len() && id < topology.settings.shards)?;
     require(group.iter().all(|process| is_spare(topology, process)))?;
     // No epoch or version of an earlier shard with this id can have been higher.
-    push_shard(topology, group, Vec::new(), topology.version + 1);
+    push_shard(topology, group, topology.version + 1);
     Some(())
 }
 
 fn remove_shard(topology: &mut Topology, version: u64) -> Option<()> {
     require(version == topology.version && topology.migration.is_none())?;
-    topology.shards.pop_if(|last| last.slots.is_empty())?;
+    topology.shards.pop_if(|last| last.places().next().is_none())?;
     let members = topology.members_of(topology.shards.len() as ShardId);
     for name in members.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
         release(topology, &name);
@@ -231,15 +263,21 @@ fn change_migration(topology: &mut Topology, id: MigrationId, change: MigrationC
     migration.is_committed = true;
     let Move { slots, source, target } = &migration.of;
     let [source, target] = topology.shards.get_disjoint_mut([*source, *target].map(usize::from)).ok()?;
-    source.slots =
-        ranges(source.slots.iter().cloned().flatten().filter(|slot| !slots.contains(slot)).collect());
-    target.slots = ranges(target.slots.iter().chain([slots]).cloned().flatten().collect());
+    settle(source, source.places().filter(|place| !slots.contains(place)).collect());
+    settle(target, target.places().chain(slots.clone()).collect());
+    let rest = |planned: &Move| {
+        let left: Vec<_> = planned.slots.clone().filter(|place| !slots.contains(place)).collect();
+        plan::runs(&left).map(|slots| Move { slots, ..*planned }).collect::<Vec<_>>()
+    };
+    topology.moves = topology.moves.iter().flat_map(rest).collect();
     Some(())
 }
 
-fn ranges(mut slots: Vec<Slot>) -> Vec<RangeInclusive<Slot>> {
-    slots.sort_unstable();
-    slots.chunk_by(|slot, next| slot + 1 == *next).map(|run| run[0]..=run[run.len() - 1]).collect()
+/// Makes these hash slots and pseudo-slots all that a shard owns.
+fn settle(shard: &mut Shard, mut places: Vec<Slot>) {
+    places.sort_unstable();
+    shard.databases = places.iter().copied().filter_map(database_at).collect();
+    shard.slots = plan::runs(&places[..places.len() - shard.databases.len()]).collect();
 }
 
 fn assign(topology: &mut Topology, spare: &Process, shard: ShardId) -> Option<()> {

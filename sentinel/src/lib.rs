@@ -4,6 +4,7 @@
 //! group's plan have no I/O. The other modules drive them, all on one thread; only the disk has a thread of its own.
 
 pub mod admin;
+pub mod balance;
 pub mod change;
 mod group;
 mod leader;

@@ -47,6 +47,7 @@ pub fn change(change: &Change, before: &Topology, after: &Topology) {
         Change::Resize { shards, replicas, .. } => {
             info!(shards, replicas, "an operator has resized the cluster")
         }
+        Change::Rebalance { moves, .. } => info!(moves = moves.len(), "an operator rebalances the cluster"),
         Change::Drain(node) => info!("an operator drains node {}", node.name),
         Change::FailOver { id, .. } => info!("shard {id}: an operator asks for a hand-over"),
         Change::RemoveSentinel(_) => {}
@@ -55,15 +56,14 @@ pub fn change(change: &Change, before: &Topology, after: &Topology) {
         Change::RemoveShard { .. } => info!("removed shard {}; its nodes are spares", after.shards.len()),
         Change::Migrate { .. } | Change::Migration { .. } => {}
     }
-    if let Some(Migration { of: Move { slots, source, target }, is_committed: false, .. }) = &before.migration
+    if let Some(Migration { of: of @ Move { source, target, .. }, is_committed: false, .. }) =
+        &before.migration
     {
-        let (first, last) = (slots.start(), slots.end());
+        let cargo = of.cargo();
         match &after.migration {
-            None => warn!(
-                "slots {first}-{last} stay on shard {source} for now: the move to shard {target} failed"
-            ),
+            None => warn!("the move of {cargo} from shard {source} to {target} was undone"),
             Some(now) if now.is_committed => {
-                info!("slots {first}-{last} moved from shard {source} to {target}")
+                info!("{cargo} moved from shard {source} to {target}")
             }
             Some(_) => {}
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use seawall_wire::address::Name;
+use seawall_wire::database::{PLACES, database_at, database_slot};
 use seawall_wire::peer::Report;
 use seawall_wire::slot::{SLOT_COUNT, Slot};
 use seawall_wire::topology::{Move, Settings, ShardId, Topology};
@@ -17,6 +18,8 @@ pub enum Refusal {
     Unformed,
     #[error("a cluster has from 1 to {SLOT_COUNT} shards")]
     ShardCount,
+    #[error("a resize or a rebalance is still under way; see `seawall cluster status`")]
+    Moving,
     #[error("there is no node {0}; `seawall cluster status` lists them")]
     NoSuchNode(Name),
     #[error("that needs {needed} spare nodes and {up} are up; start {} more with --join", needed - up)]
@@ -27,16 +30,22 @@ pub enum Refusal {
     TooLarge { node: Name, needed: u64, room: u64 },
 }
 
-/// The slots of one shard in a new cluster. In any cluster at rest it has this many.
-pub fn share(index: usize, shards: usize) -> RangeInclusive<Slot> {
+/// The slots of one shard in a new cluster. After a resize it has this many.
+pub fn share(settings: Settings, index: usize, shards: usize) -> Option<RangeInclusive<Slot>> {
+    let shards = if settings.is_unsharded { 1 } else { shards };
     let boundary = |index: usize| (index * SLOT_COUNT + shards / 2) / shards;
-    boundary(index) as Slot..=(boundary(index + 1) - 1) as Slot
+    (index < shards).then(|| boundary(index) as Slot..=(boundary(index + 1) - 1) as Slot)
 }
 
-/// The fewest slots that give each of the first `shards` its share. Shards give from their top end,
-/// so when the top of the first move is done, the plan is the rest of this one.
+/// What is to move once a resize has been accepted. With as many shards as before, that is no more than now.
+pub fn for_resize(topology: &Topology, shards: u16) -> Vec<Move> {
+    if shards == topology.settings.shards { topology.moves.clone() } else { moves(topology, shards) }
+}
+
+/// The fewest slots that give each of the first `shards` its share, and the databases of the other
+/// shards. A shard gives from its top end.
 pub fn moves(topology: &Topology, shards: u16) -> Vec<Move> {
-    let wanted = |id: ShardId| if id < shards { share(id.into(), shards.into()).len() } else { 0 };
+    let wanted = |id: ShardId| share(topology.settings, id.into(), shards.into()).map_or(0, |it| it.len());
     let held = |id: ShardId| topology.shard(id).map_or(0, |shard| shard.slot_count());
     let mut needs: Vec<_> = (0..shards).rev().map(|id| (id, wanted(id).saturating_sub(held(id)))).collect();
     needs.retain(|(_, need)| *need > 0);
@@ -54,7 +63,25 @@ pub fn moves(topology: &Topology, shards: u16) -> Vec<Move> {
             moves.push(Move { slots, source, target });
         }
     }
+    let mut counts: Vec<_> =
+        (0..shards).map(|id| (topology.shard(id).map_or(0, |it| it.databases.len()), id)).collect();
+    for (source, shard) in topology.shards().skip(shards.into()) {
+        for place in shard.databases.iter().copied().map(database_slot) {
+            let Some((count, target)) = counts.iter_mut().min() else { break };
+            *count += 1;
+            moves.push(Move { slots: place..=place, source, target: *target });
+        }
+    }
     moves
+}
+
+pub fn place_count(moves: &[Move]) -> u64 {
+    moves.iter().map(|it| it.slots.len() as u64).sum()
+}
+
+/// The ranges in a sorted list.
+pub fn runs(places: &[Slot]) -> impl DoubleEndedIterator<Item = RangeInclusive<Slot>> {
+    places.chunk_by(|place, next| place + 1 == *next).map(|run| run[0]..=run[run.len() - 1])
 }
 
 /// The last `count` slots of a range, or all of it.
@@ -67,7 +94,7 @@ pub fn is_done(topology: &Topology) -> bool {
     let Settings { shards, replicas, .. } = topology.settings;
     topology.migration.is_none()
         && topology.shards.len() == usize::from(shards)
-        && moves(topology, shards).is_empty()
+        && topology.moves.is_empty()
         && topology.shards().all(|(id, shard)| {
             let members: Vec<_> = topology.members_of(id).map(|(_, member)| member).collect();
             members.len() == 1 + usize::from(replicas)
@@ -77,7 +104,7 @@ pub fn is_done(topology: &Topology) -> bool {
         })
 }
 
-/// Sizes are estimates, which take a shard's data to be spread evenly over its slots.
+/// Sizes are estimates, which take a shard's part of database 0 to be spread evenly over its slots.
 pub fn check_resize(
     topology: &Topology,
     reports: &Reports,
@@ -89,27 +116,92 @@ pub fn check_resize(
     } else if !(1..=SLOT_COUNT).contains(&shards.into()) {
         return Err(Refusal::ShardCount);
     }
-    let mut bytes = Vec::new();
+    let mut bytes = vec![0; PLACES];
     for (id, shard) in topology.shards() {
-        bytes.push(reports.get(&shard.primary.name).ok_or(Refusal::Silent(id))?.memory.data_bytes);
+        let memory = reports.get(&shard.primary.name).ok_or(Refusal::Silent(id))?.memory;
+        let in_slots = memory.data_bytes.saturating_sub(memory.database_bytes.iter().sum());
+        let share = |count: usize| in_slots * count as u64 / shard.slot_count() as u64;
+        for (index, place) in shard.places().enumerate() {
+            bytes[usize::from(place)] = match database_at(place) {
+                Some(database) => memory.database_bytes[usize::from(database)],
+                None => share(index + 1) - share(index),
+            };
+        }
     }
-    let before = bytes.clone();
-    bytes.resize(bytes.len().max(shards.into()), 0);
-    for Move { slots, source, target } in moves(topology, shards) {
-        let (source, target) = (usize::from(source), usize::from(target));
-        bytes[target] += before[source] * slots.len() as u64 / topology.shards[source].slot_count() as u64;
-    }
+    let sizes = sizes_after(topology, &bytes, &for_resize(topology, shards));
+    check_growth(topology, reports, &sizes)?;
     let (mut needed, mut largest) = (0, 0);
-    for (id, &size) in (0..shards).zip(&bytes) {
+    for id in 0..shards {
         let staying = topology.members_of(id).filter(|(_, member)| !member.is_draining).count();
         if let missing @ 1.. = (1 + usize::from(replicas)).saturating_sub(staying) {
-            (needed, largest) = (needed + missing, largest.max(size));
-        }
-        if before.get(usize::from(id)).is_some_and(|before| size > *before) {
-            topology.members_of(id).try_for_each(|(name, _)| check_room(reports, name, size))?;
+            (needed, largest) = (needed + missing, largest.max(sizes.get(&id).map_or(0, |size| size.after)));
         }
     }
     check_spares(topology, reports, needed, largest)
+}
+
+/// A shard's bytes of data.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Size {
+    before: u64,
+    after: u64,
+}
+
+/// `bytes` is by hash slot and pseudo-slot.
+pub fn sizes_after(topology: &Topology, bytes: &[u64], moves: &[Move]) -> BTreeMap<ShardId, Size> {
+    let mut sizes = BTreeMap::<_, Size>::new();
+    for (id, shard) in topology.shards() {
+        let before = shard.places().map(|place| bytes[usize::from(place)]).sum();
+        sizes.insert(id, Size { before, after: before });
+    }
+    for Move { slots, source, target } in moves {
+        let moved: u64 = slots.clone().map(|place| bytes[usize::from(place)]).sum();
+        sizes.entry(*source).or_default().after -= moved;
+        sizes.entry(*target).or_default().after += moved;
+    }
+    sizes
+}
+
+/// Whether the members of each shard that grows have room for that.
+pub fn check_growth(
+    topology: &Topology,
+    reports: &Reports,
+    sizes: &BTreeMap<ShardId, Size>,
+) -> Result<(), Refusal> {
+    for (id, size) in sizes.iter().filter(|(_, size)| size.after > size.before) {
+        topology.members_of(*id).try_for_each(|(name, _)| check_room(reports, name, size.after))?;
+    }
+    Ok(())
+}
+
+/// Whether a rebalance may start.
+pub fn check_at_rest(topology: &Topology) -> Result<(), Refusal> {
+    if topology.shards.is_empty() {
+        return Err(Refusal::Unformed);
+    }
+    let is_moving = !topology.moves.is_empty() || topology.migration.is_some();
+    if is_moving || topology.shards.len() != usize::from(topology.settings.shards) {
+        Err(Refusal::Moving)
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether each move takes what its source owns, and no other move takes, to another shard.
+pub fn can_carry_out(topology: &Topology, moves: &[Move]) -> bool {
+    let mut owners = vec![None; PLACES];
+    topology
+        .shards()
+        .for_each(|(id, shard)| shard.places().for_each(|it| owners[usize::from(it)] = Some(id)));
+    moves.iter().all(|Move { slots, source, target }| {
+        let mut take = |place: Slot| owners.get_mut(usize::from(place)).and_then(Option::take);
+        let may_move = !topology.settings.is_unsharded || database_at(*slots.start()).is_some();
+        may_move
+            && source != target
+            && topology.shard(*target).is_some()
+            && !slots.is_empty()
+            && slots.clone().all(|place| take(place) == Some(*source))
+    })
 }
 
 pub fn check_drain(topology: &Topology, reports: &Reports, node: &Name) -> Result<(), Refusal> {

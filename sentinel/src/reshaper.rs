@@ -55,7 +55,7 @@ impl Reshaper {
             let group = form_groups(&Settings { shards: 1, ..settings }, spares)?.pop()?;
             return Some(Change::AddShard { id: count, group });
         }
-        if let Some(next) = plan::moves(topology, settings.shards).into_iter().next() {
+        if let Some(next) = topology.moves.first().cloned() {
             let is_rested = self.aborted_at.is_none_or(|at| now >= at + settings.failover_timeout);
             let are_up =
                 [next.source, next.target].iter().all(|id| serves(heard, &topology.shards[usize::from(*id)]));

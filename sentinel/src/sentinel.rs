@@ -94,11 +94,12 @@ impl<P: Platform, R: AsyncRuntime> Sentinel<P, R> {
 
         tracing::info!("sentinel {} listens on {}", identity.name, config.bind);
         if let Some(topology) = observer.topology().filter(|stored| stored.settings != config.settings) {
-            let Settings { shards, replicas, failover_timeout } = topology.settings;
+            let Settings { shards, replicas, failover_timeout, is_unsharded } = topology.settings;
             tracing::info!(
                 shards,
                 replicas,
                 ?failover_timeout,
+                is_unsharded,
                 "the cluster keeps the settings it was created with"
             );
         }

@@ -18,7 +18,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-const SETTINGS: Settings = Settings { shards: 1, replicas: 1, failover_timeout: Duration::from_millis(100) };
+const SETTINGS: Settings = Settings::new(1, 1, Duration::from_millis(100));
 
 /// Below the range that the system picks from, so that a port stays free while its sentinel is down.
 fn free_addresses(count: usize) -> Vec<SocketAddr> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 pub use layers::{VARIABLE_PREFIX, parse};
 use seawall_node::Policy;
 use seawall_wire::address::{Address, Name};
@@ -146,6 +146,8 @@ pub enum Cluster {
     Resize(Resize),
     /// Have a spare take a node's place, so that the node can be stopped for good
     Drain(Drain),
+    /// Even out the shards' slots, memory or traffic while the cluster serves
+    Rebalance(Rebalance),
     /// Add a sentinel. Start it first, with the group and itself as its --peers
     AddSentinel(AddSentinel),
     /// Remove a sentinel from the group for good, whether it runs or not
@@ -175,6 +177,15 @@ pub struct Resize {
 pub struct Drain {
     /// The node's name, as `seawall cluster status` shows it
     pub node: Name,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Debug, Args)]
+pub struct Rebalance {
+    /// What to even out
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Weight::Slots, help_heading = REQUEST)]
+    pub by: Weight,
     #[command(flatten)]
     pub manner: Manner,
 }
@@ -212,6 +223,16 @@ pub struct Rebuild {
     pub without: Vec<Name>,
     #[command(flatten)]
     pub manner: Manner,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Weight {
+    /// The number of slots
+    Slots,
+    /// The bytes of data
+    Memory,
+    /// The time that the primaries spend on commands, over the next two seconds
+    Traffic,
 }
 
 #[derive(Debug, Args)]
@@ -300,20 +321,27 @@ impl Network {
 
 #[derive(Debug, Args)]
 pub struct Shape {
-    /// How many shards a new cluster has
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u16).range(1..=MAX_SHARDS))]
-    shards: u16,
+    /// How many shards a new cluster has [default: 3, or 1 with --unsharded]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_SHARDS))]
+    shards: Option<u16>,
     /// How many replicas each shard of a new cluster has
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(0..=MAX_REPLICAS))]
     replicas: u16,
     /// How long a primary of a new cluster may be silent before a replica takes over
     #[arg(long, value_name = "TIME", default_value = "500ms", value_parser = failover_timeout)]
     failover_timeout: Duration,
+    /// Keep database 0 of a new cluster whole on one shard, for Redis Sentinel clients. Its nodes look standalone
+    #[arg(long)]
+    unsharded: bool,
 }
 
 impl Shape {
     pub fn settings(&self) -> Settings {
-        Settings { shards: self.shards, replicas: self.replicas, failover_timeout: self.failover_timeout }
+        let shards = self.shards.unwrap_or(if self.unsharded { 1 } else { 3 });
+        Settings {
+            is_unsharded: self.unsharded,
+            ..Settings::new(shards, self.replicas, self.failover_timeout)
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! `seawall cluster`: an operator's requests to the sentinels.
 
 mod group;
+mod rebalance;
 mod reshape;
 mod status;
 
@@ -30,6 +31,7 @@ pub async fn run(request: Cluster) -> anyhow::Result<()> {
         Cluster::Failover(target) => replace_primary(target, Request::HandOver).await,
         Cluster::Abandon(target) => replace_primary(target, Request::Abandon).await,
         Cluster::Resize(request) => reshape::resize(request).await,
+        Cluster::Rebalance(request) => rebalance::rebalance(request).await,
         Cluster::Drain(request) => reshape::drain(request).await,
         Cluster::AddSentinel(it) => group::regroup(Some(it.new), None, it.manner).await,
         Cluster::RemoveSentinel(it) => group::regroup(None, Some(it.old), it.manner).await,

@@ -6,7 +6,8 @@ use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressStyle};
 use seawall_sentinel::admin::{self, Request};
 use seawall_sentinel::plan::{self, Refusal, Reports};
-use seawall_wire::topology::{Move, Topology};
+use seawall_wire::database::database_at;
+use seawall_wire::topology::{Move, Settings, Topology};
 use serde_json::json;
 
 use super::Admin;
@@ -18,34 +19,49 @@ pub async fn resize(Resize { shards, replicas, manner }: Resize) -> anyhow::Resu
     let (before, reports) = survey(&admin).await?;
     let replicas = replicas.unwrap_or(before.settings.replicas);
     plan::check_resize(&before, &reports, shards, replicas)?;
-    let moves = plan::moves(&before, shards);
-    let total = slot_count(&moves);
+    let moves = plan::for_resize(&before, shards);
     if !manner.dry_run {
         admin.request(Request::Resize { shards, replicas }).await?;
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} slots, {elapsed}")?;
-        let bar = ProgressBar::new(total).with_style(style);
-        let is_ours = |now: &Topology| (now.settings.shards, now.settings.replicas) == (shards, replicas);
-        let is_over = |now: &Topology| {
-            bar.set_position(total.saturating_sub(slot_count(&plan::moves(now, shards))));
-            !is_ours(now) || plan::is_done(now)
-        };
-        let after = admin.wait_for(|status| status.topology.as_deref().is_some_and(is_over)).await;
-        bar.finish_and_clear();
-        ensure!(after.topology.as_deref().is_some_and(is_ours), "a later resize has replaced this one");
+        watch(&admin, Settings { shards, replicas, ..before.settings }, &moves).await?;
+    }
+    report(&manner, &moves, shards, replicas)
+}
+
+/// Waits until the cluster has the shape in `settings`, with nothing left to move.
+pub async fn watch(admin: &Admin, settings: Settings, moves: &[Move]) -> anyhow::Result<()> {
+    let total = plan::place_count(moves);
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} slots and databases, {elapsed}")?;
+    let bar = ProgressBar::new(total).with_style(style);
+    let is_over = |now: &Topology| {
+        bar.set_position(total.saturating_sub(plan::place_count(&now.moves)));
+        now.settings != settings || plan::is_done(now)
+    };
+    let after = admin.wait_for(|status| status.topology.as_deref().is_some_and(is_over)).await;
+    bar.finish_and_clear();
+    ensure!(
+        after.topology.is_some_and(|now| now.settings == settings),
+        "a later resize has replaced this one"
+    );
+    Ok(())
+}
+
+pub fn report(manner: &Manner, moves: &[Move], shards: u16, replicas: u16) -> anyhow::Result<()> {
+    let line = |it: &Move| format!("{}: shard {} to shard {}\n", it.cargo(), it.source, it.target);
+    let lines: String = moves.iter().map(line).collect();
+    let (mut total, mut ranges, mut databases) = (0, Vec::new(), Vec::new());
+    for Move { slots, source, target } in moves {
+        if database_at(*slots.start()).is_none() {
+            total += slots.len();
+            ranges.push(json!({"first": slots.start(), "last": slots.end(), "from": source, "to": target}));
+        }
+        let moved = slots.clone().filter_map(database_at);
+        databases.extend(moved.map(|database| json!({"database": database, "from": source, "to": target})));
     }
     let verb = if manner.dry_run { "would move" } else { "moved" };
-    let line = |Move { slots, source, target }: &Move| {
-        format!("slots {}-{}: shard {source} to shard {target}\n", slots.start(), slots.end())
-    };
-    let lines: String = moves.iter().map(line).collect();
-    let moves: Vec<_> = moves
-        .iter()
-        .map(|it| json!({"first": it.slots.start(), "last": it.slots.end(), "from": it.source, "to": it.target}))
-        .collect();
     conclude(
-        &manner,
+        manner,
         &format!("{lines}{verb} {total} slots: shards {shards}, replicas {replicas}"),
-        json!({"shards": shards, "replicas": replicas, "slots": total, "moves": moves}),
+        json!({"shards": shards, "replicas": replicas, "slots": total, "moves": ranges, "databases": databases}),
     )
 }
 
@@ -71,14 +87,10 @@ pub async fn drain(Drain { node, manner }: Drain) -> anyhow::Result<()> {
     conclude(&manner, &text, json!({"node": node.as_str(), "shard": shard}))
 }
 
-async fn survey(admin: &Admin) -> anyhow::Result<(Arc<Topology>, Reports)> {
+pub async fn survey(admin: &Admin) -> anyhow::Result<(Arc<Topology>, Reports)> {
     let status = admin.status().await?;
     ensure!(!status.stale, admin::Error::NoLeader);
     Ok((status.topology.ok_or(Refusal::Unformed)?, status.reports))
-}
-
-fn slot_count(moves: &[Move]) -> u64 {
-    moves.iter().map(|it| it.slots.len() as u64).sum()
 }
 
 pub fn conclude(manner: &Manner, text: &str, mut json: serde_json::Value) -> anyhow::Result<()> {

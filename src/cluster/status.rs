@@ -19,16 +19,15 @@ pub fn render(status: &Status) -> String {
         "cluster {}: shards {}, replicas {}, failover timeout {:?}",
         topology.cluster, settings.shards, settings.replicas, settings.failover_timeout
     );
-    if let left @ 1.. = plan::moves(topology, settings.shards).iter().map(|it| it.slots.len()).sum::<usize>()
-    {
-        heading += &format!("; {left} slots are still to move");
+    if let left @ 1.. = plan::place_count(&topology.moves) {
+        heading += &format!("; {left} slots or databases are still to move");
     }
     heading = mismatches(status).chain(crowding(topology)).fold(heading, |text, line| text + "\n" + &line);
     let shards = if topology.shards.is_empty() {
         format!("no shards yet: they form once {} nodes are up", settings.nodes())
     } else {
         let rows = topology.shards().map(|(id, shard)| shard_row(status, topology, id, shard));
-        table("SHARD\tSTATE\tPRIMARY\tELIGIBLE\tEPOCH\tRESTARTS\tSLOTS", rows)
+        table("SHARD\tSTATE\tPRIMARY\tELIGIBLE\tEPOCH\tRESTARTS\tSLOTS\tDATABASES", rows)
     };
     let mut members: Vec<_> = topology.members.iter().collect();
     members.sort_by_key(|(_, member)| (member.shard.is_none(), member.shard));
@@ -84,7 +83,13 @@ fn shard_row(status: &Status, topology: &Topology, id: ShardId, shard: &Shard) -
     };
     let eligible = cell(shard.eligible.iter().map(|replica| &replica.name));
     let slots = cell(shard.slots.iter().map(|range| format!("{}-{}", range.start(), range.end())));
-    format!("{id}\t{state}\t{}\t{eligible}\t{}\t{}\t{slots}", shard.primary.name, shard.epoch, shard.restarts)
+    format!(
+        "{id}\t{state}\t{}\t{eligible}\t{}\t{}\t{slots}\t{}",
+        shard.primary.name,
+        shard.epoch,
+        shard.restarts,
+        cell(&shard.databases)
+    )
 }
 
 fn node_row(status: &Status, topology: &Topology, name: &Name, member: &Member) -> String {

@@ -46,12 +46,14 @@ async fn start(plan: &Plan<'_>, children: &mut Children) -> anyhow::Result<()> {
     let all_vote =
         |status: &Status| status.sentinels.iter().filter(|one| one.votes).count() == plan::SENTINELS;
     let status = children.unless_one_dies(admin.wait_for(all_vote)).await?;
-    let Settings { shards, replicas, failover_timeout } = status.topology.context("no topology")?.settings;
+    let stored @ Settings { shards, replicas, failover_timeout, is_unsharded } =
+        status.topology.context("no topology")?.settings;
     ensure!(
-        Settings { shards, replicas, failover_timeout } == plan.settings,
-        "--dir holds a cluster with --shards {shards} --replicas {replicas} --failover-timeout {}ms; \
+        stored == plan.settings,
+        "--dir holds a cluster with --shards {shards} --replicas {replicas} --failover-timeout {}ms{}; \
          give those flags, or another --dir",
-        failover_timeout.as_millis()
+        failover_timeout.as_millis(),
+        if is_unsharded { " --unsharded" } else { "" }
     );
 
     plan.nodes().chain([plan.router()]).try_for_each(|child| children.start(child))?;

@@ -119,6 +119,7 @@ impl<'a> Plan<'a> {
                 .with("shards", self.settings.shards)
                 .with("replicas", self.settings.replicas)
                 .with("failover-timeout", humantime::format_duration(self.settings.failover_timeout));
+            launch.args.extend(self.settings.is_unsharded.then(|| "--unsharded".into()));
             launch.args.extend(["--dir".into(), dir.join(&launch.name).into()]);
             launch
         };

@@ -1,5 +1,7 @@
 //! `seawall cluster`.
 
+use seawall_wire::slot::key_slot;
+
 use crate::support::{Cluster, Ports, Process, Writer, address, wait_until};
 
 #[test]
@@ -79,6 +81,29 @@ fn the_biggest_keys_of_all_shards_are_listed_in_order_as_text() {
     let listed = list();
     let keys: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next_back()).collect();
     assert_eq!(keys, ["KEY", "\"b\"", "\"{a}\\x1b\""], "{listed}");
+}
+
+#[test]
+fn a_rebalance_by_memory_evens_out_the_data_and_one_by_slots_undoes_that() {
+    let cluster = Cluster::start(2, 0);
+    let writer = Writer::plain(cluster.port("router"));
+    let low = (0..).map(|number| format!("key{number}")).filter(|key| key_slot(key.as_bytes()) < 1000);
+    let keys: Vec<_> = low.take(400).collect();
+    cluster.client("router").pipeline(keys.iter().map(|key| format!("SETRANGE {key} 5000 x")));
+    let held = |shard: usize| {
+        let status = cluster.status();
+        let listed =
+            cluster.client(status.primary(shard)).pipeline(keys.iter().map(|key| format!("STRLEN {key}")));
+        listed.iter().filter(|reply| reply.ends_with("5001")).count()
+    };
+    let plan = cluster.admin("rebalance --by memory --dry-run --json").succeeds();
+    assert!(plan.contains(r#""from":0,"#) && held(0) == 400, "{plan}");
+    cluster.admin("rebalance --by memory").succeeds();
+    assert!((180..=220).contains(&held(0)) && held(0) + held(1) == 400);
+    assert!(cluster.admin("rebalance --by memory").succeeds().starts_with("moved 0 slots"));
+    cluster.admin("rebalance").succeeds();
+    assert!(cluster.admin("rebalance --dry-run").succeeds().starts_with("would move 0 slots"));
+    assert_eq!(writer.assert_nothing_lost(), []);
 }
 
 #[test]

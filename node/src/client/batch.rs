@@ -42,6 +42,10 @@ impl Batch {
         self.prepared[request].0
     }
 
+    pub fn some_key(&self, random: usize) -> Option<KeyRef> {
+        Some(self.keys[random.checked_rem(self.keys.len())?])
+    }
+
     /// Returns false if no whole request has arrived.
     #[inline]
     pub fn prepare<P: Platform>(

@@ -1,6 +1,6 @@
 //! The `CLUSTER` commands on a node.
 
-use seawall_wire::answers::{ClusterMap, slot_argument};
+use seawall_wire::answers::{ClusterMap, Mode, slot_argument};
 use seawall_wire::command::table::ClusterCommand;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
@@ -8,6 +8,7 @@ use seawall_wire::resp::{Args, Reply};
 use seawall_wire::slot::key_slot;
 
 use super::run::Run;
+use super::slot_stats::slot_stats;
 use crate::shared::Shared;
 
 pub fn execute<P: Platform>(
@@ -17,7 +18,9 @@ pub fn execute<P: Platform>(
     run: &Run<'_, '_>,
     reply: &mut Reply,
 ) -> Result<(), CommandError> {
-    if !shared.is_clustered() {
+    // Routers and `rebalance` ask these of an unsharded cluster too.
+    let is_for_peers = matches!(command, ClusterCommand::MyId | ClusterCommand::SlotStats);
+    if !(run.view.mode == Mode::Cluster || is_for_peers && shared.is_clustered()) {
         return Err(CommandError::CLUSTER_DISABLED);
     }
     let map = run.view.map.as_deref().ok_or(CommandError::CLUSTER_DOWN);
@@ -31,6 +34,7 @@ pub fn execute<P: Platform>(
             let map = map?;
             reply.bulk(map.topology().node_id(map.myself().ok_or(CommandError::CLUSTER_DOWN)?));
         }
+        ClusterCommand::SlotStats => slot_stats(args, map?, run, reply)?,
         ClusterCommand::CountKeysInSlot => reply.count(run.db.count_keys_in(slot_argument(&args[2])?)),
         ClusterCommand::GetKeysInSlot => {
             args.int(2)?;

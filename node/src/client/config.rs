@@ -1,5 +1,6 @@
 //! `CONFIG GET` and `CONFIG SET`.
 
+use seawall_wire::answers::Mode;
 use seawall_wire::answers::{config_get, with_fixed_settings};
 use seawall_wire::database::DATABASES;
 use seawall_wire::error::CommandError;
@@ -59,8 +60,8 @@ fn values<P: Platform>(shared: &Shared<P>) -> Vec<(&'static str, String)> {
     let mut values = vec![
         ("bind", shared.config.bind.ip().to_string()),
         ("client-output-buffer-limit", format!("normal 0 0 0 slave 0 0 0 pubsub {MAX_MAIL_BYTES} 0 0")),
-        ("cluster-enabled", if shared.is_clustered() { "yes" } else { "no" }.to_owned()),
-        ("databases", if shared.is_clustered() { 1 } else { DATABASES }.to_string()),
+        ("cluster-enabled", if shared.view.borrow().mode == Mode::Cluster { "yes" } else { "no" }.to_owned()),
+        ("databases", DATABASES.to_string()),
         ("maxclients", MAX_CLIENTS.to_string()),
         ("port", shared.config.bind.port().to_string()),
     ];

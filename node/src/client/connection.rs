@@ -41,6 +41,8 @@ pub struct Connection<P: Platform> {
     pub unattended: Flags,
     /// The present command comes from its script.
     pub is_in_script: bool,
+    /// It has sent a command while the node was a primary.
+    pub has_met_primary: bool,
     pub no_evict: bool,
     pub no_touch: bool,
 }
@@ -61,6 +63,7 @@ impl<P: Platform> Connection<P> {
             modes: None,
             unattended: Flags::empty(),
             is_in_script: false,
+            has_met_primary: false,
             no_evict: false,
             no_touch: false,
         }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use seawall_store::{KeyRef, Listener};
-use seawall_wire::answers::Server;
+use seawall_wire::answers::{Mode, Server};
 use seawall_wire::command::table::SessionCommand;
 use seawall_wire::command::{Command, Flags, Spec};
+use seawall_wire::database::{Database, parse_database};
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{Args, Requests};
@@ -39,6 +40,15 @@ impl<'a> Request<'a> {
 
 pub type Outcome = Result<(), CommandError>;
 
+/// One in this many runs is charged to a slot, for all of them.
+const RUNS_PER_CHARGE: u64 = 8;
+/// Makes a time as good as a random number.
+const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
+
+pub fn selected_by(command: SessionCommand, args: Args<'_>) -> Option<Database> {
+    (command == SessionCommand::Select).then(|| parse_database(&args[1]).ok())?
+}
+
 impl<P: Platform> Connection<P> {
     /// Runs until the batch ends or a command is suspended. Returns what to wait for if one cannot run yet.
     #[inline]
@@ -62,6 +72,11 @@ impl<P: Platform> Connection<P> {
                 self.worker.stats().commands[timed.id].nanos.add(nanos);
                 let last = batch.spec(batch.next - 1).unwrap_or(timed);
                 self.card.last_command.store(last.id, Relaxed);
+            }
+            if began.0.wrapping_mul(SCRAMBLE) < u64::MAX / RUNS_PER_CHARGE
+                && let Some(key) = batch.some_key(nanos as usize / 8)
+            {
+                self.worker.shared.store.charge(key, nanos * RUNS_PER_CHARGE);
             }
             match halt {
                 Err(Halt::Held) => return Some(Pause::Role),
@@ -215,15 +230,23 @@ impl<P: Platform> Connection<P> {
             // What was posted meanwhile belongs to the modes that have ended.
             self.card.take_mail(usize::MAX);
         }
+        if let Some(database) = selected_by(command, args) {
+            if run.is_nested {
+                run.db.check_within_reach(database)?;
+            } else if !self.session.is_router {
+                // A router has sent more behind this, which must be redirected and not run in the old database.
+                run.router.elsewhere(database).map_or(Ok(()), Err)?;
+            }
+        }
         let shared = &*self.worker.shared;
         let server = Server {
-            mode: shared.mode(),
+            mode: if self.session.is_router { Mode::Cluster } else { run.view.mode },
             is_replica: matches!(run.view.gate.access, Access::Replica { .. }),
             has_databases: true,
             unix_time: shared.platform.unix_time(),
         };
         self.session.execute(command, args, server, &mut self.reply)?;
-        run.db.select(self.session.database);
+        run.select(self.session.database);
         if command != SessionCommand::Ping {
             self.show_profile();
         }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use seawall_store::Keys;
 use seawall_wire::address::Address;
-use seawall_wire::answers::Info;
+use seawall_wire::answers::{Info, Mode};
 use seawall_wire::command;
 use seawall_wire::database::{DATABASES, Database};
 use seawall_wire::io::Platform;
@@ -23,14 +23,9 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
     let (mut info, now, totals) = (Info::new(request), shared.platform.now(), shared.store.totals());
     let (config, stats) = (&shared.config, &shared.stats);
     if info.section("Server") {
-        info.identity(
-            shared.mode(),
-            config.announce.port,
-            shared.identity.boot,
-            now.since(shared.started_at),
-        )
-        .field("seawall_name", &shared.identity.name)
-        .field("seawall_threads", config.threads);
+        info.identity(view.mode, config.announce.port, shared.identity.boot, now.since(shared.started_at))
+            .field("seawall_name", &shared.identity.name)
+            .field("seawall_threads", config.threads);
     }
     if info.section("Clients") {
         info.field("connected_clients", stats.open_connections.load(Relaxed))
@@ -72,7 +67,7 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
         command_stats(&mut info, stats);
     }
     if info.section("Cluster") {
-        info.field("cluster_enabled", u8::from(shared.is_clustered()));
+        info.field("cluster_enabled", u8::from(view.mode == Mode::Cluster));
     }
     if info.section("Keyspace") {
         for database in 0..DATABASES as Database {

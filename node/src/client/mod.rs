@@ -17,6 +17,7 @@ mod route;
 mod run;
 mod script;
 mod server;
+mod slot_stats;
 mod suspended;
 mod timing;
 mod tracking;

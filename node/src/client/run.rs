@@ -2,12 +2,13 @@
 
 use seawall_store::{Authority, Db, KeyRef, Room};
 use seawall_wire::command::Flags;
+use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::time::Mono;
 
 use super::connection::Connection;
-use super::route::{Route, Router};
+use super::route::{OnReplica, Route, Router};
 use crate::failover::Need;
 use crate::replication::budget_bytes;
 use crate::shared::View;
@@ -42,6 +43,12 @@ pub enum Halt {
 }
 
 impl Run<'_, '_> {
+    #[inline]
+    pub fn select(&mut self, database: Database) {
+        self.db.select(database);
+        self.router.select(database);
+    }
+
     /// Notes that the replies from `from` on depend on the data.
     #[inline]
     pub fn touch(&mut self, from: usize, flags: Flags) {
@@ -70,8 +77,9 @@ impl<P: Platform> Connection<P> {
         db.act_as(authority, shared.clock.read(now));
         db.act_for(self.session.id);
         db.count_reads(!self.no_touch);
-        db.select(self.session.database);
+        self.has_met_primary |= epoch.is_some();
         let mut run = Run { db, view: &view, router, now, is_full: false, is_nested: false, touched: None };
+        run.select(self.session.database);
 
         let outcome = work(self, &mut run);
 
@@ -94,13 +102,21 @@ impl<P: Platform> Connection<P> {
         (outcome, after.0 - now.0)
     }
 
+    #[inline]
+    pub fn route(&self, run: &Run<'_, '_>, flags: Flags, keys: &[KeyRef]) -> Route {
+        let on_replica = match run.router.looks_standalone() && !self.session.is_router {
+            true if self.has_met_primary => OnReplica::Refuse,
+            true => OnReplica::ReadOrRefuse,
+            false if self.session.read_only => OnReplica::Read,
+            false => OnReplica::Redirect,
+        };
+        run.router.route(keys, flags, on_replica)
+    }
+
     /// Whether a command with these flags and keys belongs on this node, and has room.
     #[inline]
     pub fn admit(&mut self, run: &mut Run<'_, '_>, flags: Flags, keys: &[KeyRef]) -> Result<(), Halt> {
-        // A sharded channel is served by all of its shard's nodes.
-        let accepts_replica =
-            self.session.read_only | (flags & (Flags::PUBSUB | Flags::READONLY) == Flags::PUBSUB);
-        match run.router.route(keys, flags.contains(Flags::WRITE), accepts_replica) {
+        match self.route(run, flags, keys) {
             Route::Run if flags.contains(Flags::DENYOOM) && !run.db.has_room() => {
                 self.make_room(run)?;
                 if run.is_full { Err(Halt::Refused(OUT_OF_MEMORY)) } else { Ok(()) }
@@ -110,7 +126,9 @@ impl<P: Platform> Connection<P> {
                 Ok(())
             }
             Route::Refuse(error) => Err(Halt::Refused(error)),
-            Route::Hold if self.has_waited_out(run.now) => Err(Halt::Refused(run.router.give_up(keys))),
+            Route::Hold if self.has_waited_out(run.now) => {
+                Err(Halt::Refused(run.router.give_up(keys, flags)))
+            }
             Route::Hold => Err(Halt::Held),
         }
     }

@@ -141,7 +141,8 @@ impl<P: Platform> Connection<P> {
             blocked.maps.mark_unchanged();
             let (standing, _) = self.run(false, |this, run| {
                 let asked = *this.card.blocking.lock();
-                blocked.retry(run, this.session.read_only, asked)
+                let flags = if blocked.waiter.is_write() { Flags::WRITE } else { Flags::READONLY };
+                blocked.retry(run, this.route(run, flags, blocked.waiter.keys()), asked)
             });
             wake = blocked.waiter.take_wake();
             match (&wake, standing) {
@@ -156,18 +157,17 @@ impl<P: Platform> Connection<P> {
 }
 
 impl Blocked {
-    fn retry(&self, run: &mut Run<'_, '_>, accepts_replica_reads: bool, asked: Blocking) -> Standing {
-        let standing =
-            match run.router.route(self.waiter.keys(), self.waiter.is_write(), accepts_replica_reads) {
-                Route::Refuse(error) => Standing::Refused(error),
-                _ if asked == Blocking::Fail => Standing::Refused(UNBLOCKED),
-                _ if asked == Blocking::TimeOut || run.now >= self.deadline => Standing::TimedOut,
-                Route::Hold => return Standing::WaitsUntil(self.deadline.min(run.now + HOLD_RECHECK)),
-                Route::Run => {
-                    run.db.retry(&self.waiter);
-                    return Standing::WaitsUntil(self.deadline);
-                }
-            };
+    fn retry(&self, run: &mut Run<'_, '_>, route: Route, asked: Blocking) -> Standing {
+        let standing = match route {
+            Route::Refuse(error) => Standing::Refused(error),
+            _ if asked == Blocking::Fail => Standing::Refused(UNBLOCKED),
+            _ if asked == Blocking::TimeOut || run.now >= self.deadline => Standing::TimedOut,
+            Route::Hold => return Standing::WaitsUntil(self.deadline.min(run.now + HOLD_RECHECK)),
+            Route::Run => {
+                run.db.retry(&self.waiter);
+                return Standing::WaitsUntil(self.deadline);
+            }
+        };
         run.db.unblock(&self.waiter);
         standing
     }

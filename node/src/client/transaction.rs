@@ -16,7 +16,7 @@ use seawall_wire::resp::{Args, OwnedArgs};
 use seawall_wire::slot::Slot;
 
 use super::connection::Connection;
-use super::execute::{Outcome, Request};
+use super::execute::{Outcome, Request, selected_by};
 use super::run::{Halt, OUT_OF_MEMORY, Run};
 
 /// For the queued commands, and for the watched keys. Each word counts as a little more than its bytes.
@@ -230,12 +230,23 @@ impl<P: Platform> Connection<P> {
     fn admit_all(&mut self, run: &mut Run<'_, '_>, queue: &Queue) -> Result<(), Halt> {
         let specs = || queue.commands.iter().map(|(spec, ..)| spec);
         let flags = specs().fold(Flags::empty(), |flags, spec| flags | spec.flags);
+        // Only a transaction that uses no keys goes where its channels belong.
+        let uses_keys = specs().any(|spec| spec.uses_data() && !spec.is(Flags::PUBSUB));
+        let flags = if uses_keys { flags - Flags::PUBSUB } else { flags };
         let uses_data = specs().any(|spec| spec.uses_data());
         if uses_data {
             let may_write = flags.contains(Flags::MAY_WRITE) && run.router.is_primary();
             self.admit(run, if may_write { flags | Flags::WRITE } else { flags }, &queue.keys)?;
             if may_write {
                 self.make_room(run)?;
+            }
+        }
+        // If a `SELECT` failed, the commands behind it would run in the wrong database.
+        for request in queue.requests().filter(|_| flags.contains(Flags::ROAMING)) {
+            if let Command::Session(command) = request.spec.command
+                && let Some(database) = selected_by(command, request.args)
+            {
+                run.db.check_within_reach(database).map_err(Halt::Refused)?;
             }
         }
         if flags.contains(Flags::ROAMING) && !run.db.is_exclusive() {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use seawall_wire::database::database_slot;
 use seawall_wire::io::Platform;
 use seawall_wire::peer::{self, Memory, Probe, Purpose, Subscriber, ToSentinel};
 use seawall_wire::topology::Topology;
@@ -71,8 +72,14 @@ impl<P: Platform> Subscriber for Member<P> {
             self.0.ask_now.send_replace(());
         }
         if let ToSentinel::Report(report) = &mut answer {
-            let (data_bytes, capacity_bytes) = (self.0.store.totals().bytes, self.0.store.capacity_bytes());
-            report.memory = Memory { data_bytes: data_bytes.max(0) as u64, capacity_bytes };
+            let store = &self.0.store;
+            let bytes_in =
+                |database| if database == 0 { 0 } else { store.bytes_in(database_slot(database as u8)) };
+            report.memory = Memory {
+                data_bytes: store.totals().bytes.max(0) as u64,
+                database_bytes: std::array::from_fn(bytes_in),
+                capacity_bytes: store.capacity_bytes(),
+            };
         }
         answer
     }

@@ -24,7 +24,7 @@ pub async fn export<P: Platform>(
     tokio::try_join!(
         send_frames(log, progress, &mut writer, from, Some(&passage.slots)),
         cut_over(log, progress, &mut reader, &passage),
-        copy(log, progress, Copier::of_slots(&shared.store, passage.slots.clone())),
+        copy(log, progress, Copier::of_places(&shared.store, &passage.slots)),
     )?;
     Ok(())
 }

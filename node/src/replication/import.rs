@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_store::log::{Applier, Frame};
-use seawall_store::{Authority, Db, Room};
+use seawall_store::{Authority, Db, Room, STORE_SLOTS};
 use seawall_wire::io::Platform;
 use seawall_wire::peer::{Hello, Import, Link, Purpose};
-use seawall_wire::slot::{SLOT_COUNT, Slot};
+use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::Epoch;
 
@@ -34,7 +34,7 @@ pub async fn run<P: Platform>(shared: Arc<Shared<P>>, epoch: Epoch) {
     let standing = || {
         shared.inspect(|agent| {
             let shard = agent.gate().shard.and_then(|id| agent.topology()?.shard(id));
-            (shard.map(|shard| shard.slots.clone()), agent.passage(false).cloned())
+            (shard.map(|shard| (shard.slots.clone(), shard.databases.clone())), agent.passage(false).cloned())
         })
     };
     loop {
@@ -57,10 +57,10 @@ pub async fn run<P: Platform>(shared: Arc<Shared<P>>, epoch: Epoch) {
 }
 
 async fn drop_leftovers<P: Platform>(shared: &Shared<P>, epoch: Epoch) {
-    for first in (0..SLOT_COUNT).step_by(SLOTS_PER_STEP) {
+    for first in (0..STORE_SLOTS).step_by(SLOTS_PER_STEP) {
         let (mut db, now) = open(shared, epoch).await;
         db.act_as_importer(now);
-        let slots = first as Slot..(first + SLOTS_PER_STEP) as Slot;
+        let slots = first as Slot..STORE_SLOTS.min(first + SLOTS_PER_STEP) as Slot;
         slots.filter(|slot| shared.store.foreign.has(*slot)).for_each(|slot| db.disown(slot));
         drop(db);
         tokio::task::yield_now().await;

@@ -23,6 +23,7 @@ pub mod log;
 mod memory;
 mod rope;
 mod slot;
+mod slot_stats;
 mod space;
 mod store;
 mod table;
@@ -37,6 +38,8 @@ pub use eviction::{Policy, UnknownPolicy};
 pub use expiry::Sweep;
 pub use interests::Listener;
 pub use key::KeyRef;
+pub use slot_stats::PlaceStats;
+pub use space::STORE_SLOTS;
 pub use store::{Config, Store};
 pub use tally::{Keys, Tally};
 

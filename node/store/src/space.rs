@@ -2,13 +2,13 @@
 //!
 //! The store's slots are cut into *spaces*. The first has a slot for each hash slot; the others are
 //! smaller, since a numbered database never needs to be split. Database `n` starts in space `n`,
-//! and `SWAPDB` exchanges two.
+//! and `SWAPDB`, which a cluster refuses, exchanges two.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use seawall_wire::database::{DATABASES, Database};
+use seawall_wire::database::{DATABASES, Database, database_at, database_slot};
 use seawall_wire::slot::{SLOT_COUNT, Slot};
 
 const SMALL_SPACE_SLOTS: usize = 256;
@@ -53,6 +53,20 @@ impl Space {
     pub fn slots(self) -> Range<Slot> {
         self.first..self.first + self.mask + 1
     }
+}
+
+/// The hash slot or pseudo-slot that one of a clustered store's slots belongs to.
+pub fn place_of(slot: Slot) -> Slot {
+    match Space::number_of(slot) {
+        0 => slot,
+        number => database_slot(number as Database),
+    }
+}
+
+/// A clustered store's slots for some hash slots or pseudo-slots.
+pub fn slots_of(places: &RangeInclusive<Slot>) -> RangeInclusive<Slot> {
+    let slots = |place| database_at(place).map_or(place..place + 1, |it| Space::numbered(it.into()).slots());
+    slots(*places.start()).start..=slots(*places.end()).end - 1
 }
 
 /// Each database's space. It changes only while every lane is held.

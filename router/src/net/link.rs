@@ -63,18 +63,22 @@ async fn until<P, T>(worker: &Worker<P>, lane: LaneId, mut found: impl FnMut(&mu
 
 /// An address may have passed to a stranger, which must be sent nothing but the question who it is.
 async fn greet<P: Platform>(stream: &mut P::Stream, target: &Target, protocol: Protocol) -> io::Result<()> {
-    let id = ask::<P>(stream, ["CLUSTER", "MYID"]).await?;
+    let id = ask::<P>(stream, &["CLUSTER", "MYID"]).await?;
     if id != format!("${}\r\n{}\r\n", target.node_id.len(), target.node_id).as_bytes() {
         let reason = format!("it is not node {}, but answered {}", target.node_id, id.escape_ascii());
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, reason));
     }
-    if protocol == Protocol::Resp3 && !ask::<P>(stream, ["HELLO", "3"]).await?.starts_with(b"%") {
+    // The node then takes every `SELECT`, and answers `MOVED` to each command for a database that it lacks.
+    if !ask::<P>(stream, &["CLIENT", "CAPA", "ROUTER"]).await?.starts_with(b"+") {
+        return Err(io::Error::new(io::ErrorKind::Unsupported, "it does not take routers"));
+    }
+    if protocol == Protocol::Resp3 && !ask::<P>(stream, &["HELLO", "3"]).await?.starts_with(b"%") {
         return Err(io::Error::new(io::ErrorKind::Unsupported, "it refused RESP3"));
     }
     Ok(())
 }
 
-async fn ask<P: Platform>(stream: &mut P::Stream, words: [&str; 2]) -> io::Result<Vec<u8>> {
+async fn ask<P: Platform>(stream: &mut P::Stream, words: &[&str]) -> io::Result<Vec<u8>> {
     let (mut request, mut reply, mut scanner) = (Reply::default(), Vec::new(), ReplyScanner::default());
     request.bulks(words);
     stream.write_all_buf(&mut request.out).await?;

@@ -67,7 +67,11 @@ impl Rig {
     }
 
     async fn link(&self) -> TcpStream {
-        self.link_from(&self.topology.node_id(map_of(&self.topology).primary(2).unwrap())).await
+        let id = self.topology.node_id(map_of(&self.topology).primary(2).unwrap());
+        let mut link = self.link_from(&id).await;
+        expect(&mut link, "*3\r\n$6\r\nCLIENT\r\n$4\r\nCAPA\r\n$6\r\nROUTER\r\n").await;
+        say(&mut link, "+OK\r\n").await;
+        link
     }
 }
 

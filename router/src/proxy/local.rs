@@ -104,10 +104,10 @@ impl Local<'_> {
                 reply.bulk(map.topology().node_id(myself));
             }
             C::MyId => reply.bulk(format!("{:040x}", self.process.boot)),
-            C::CountKeysInSlot | C::GetKeysInSlot if self.mode == Mode::Standalone => {
+            C::CountKeysInSlot | C::GetKeysInSlot | C::SlotStats if self.mode == Mode::Standalone => {
                 return Err(needs_its_own_connection(spec));
             }
-            C::CountKeysInSlot | C::GetKeysInSlot => return Err(needs_a_node(spec)),
+            C::CountKeysInSlot | C::GetKeysInSlot | C::SlotStats => return Err(needs_a_node(spec)),
         }
         Ok(())
     }

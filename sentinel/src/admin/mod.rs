@@ -15,7 +15,7 @@ use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{Dialer, Platform};
 use seawall_wire::peer::{Hello, Link, OtherProtocol, Purpose, Release, Report, Stance};
 use seawall_wire::topology::group::{Replicated, SentinelId};
-use seawall_wire::topology::{Epoch, ShardId, Topology};
+use seawall_wire::topology::{Epoch, Move, ShardId, Topology};
 use serde::{Deserialize, Serialize};
 pub(crate) use serve::COMMIT_LIMIT;
 
@@ -34,6 +34,7 @@ pub enum Request {
         replicas: u16,
     },
     Drain(Name),
+    Rebalance(Vec<Move>),
     Regroup(Regroup),
     /// Has a new group take over the cluster that [`rebuild::gather`] found.
     Restore(Replicated),

@@ -90,6 +90,14 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                     .await,
                 )
             }
+            Request::Rebalance(moves) => {
+                let topology = self.topology()?;
+                let checked = plan::check_at_rest(&topology);
+                Some(
+                    self.commit(checked.map(|()| Change::Rebalance { version: topology.version, moves }))
+                        .await,
+                )
+            }
             Request::Drain(name) => {
                 let (reports, topology) = (self.status()?.reports, self.topology()?);
                 let checked = plan::check_drain(&topology, &reports, &name);

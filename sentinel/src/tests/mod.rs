@@ -25,7 +25,7 @@ struct Leader {
 
 impl Leader {
     fn without_nodes(shards: u16, replicas: u16) -> Self {
-        let topology = Topology::new(ClusterId(1), Settings { shards, replicas, failover_timeout: T });
+        let topology = Topology::new(ClusterId(1), Settings::new(shards, replicas, T));
         Self { topology, supervisor: Supervisor::default(), now: Mono::PAST + T }
     }
 

@@ -46,6 +46,7 @@ fn any_shape(rng: &mut SmallRng) -> Shape {
     let (failover_timeout, tick) =
         weighted(rng, &[((500, 10), 60), ((500, 3), 24), ((250, 5), 8), ((1000, 20), 8)]);
     Shape {
+        is_unsharded: false,
         shards: weighted(rng, &[(1, 66), (2, 20), (3, 8), (4, 3), (5, 3)]),
         replicas: weighted(rng, &[(0, 6), (1, 50), (2, 44)]),
         sentinels: weighted(rng, &[(1, 44), (2, 4), (3, 46), (4, 2), (5, 4)]),

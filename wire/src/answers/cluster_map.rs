@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use crate::address::Name;
+use crate::database::{PLACES, database_at};
 use crate::error::CommandError;
 use crate::resp::{Reply, parse_int};
 use crate::slot::{SLOT_COUNT, Slot};
@@ -21,7 +22,7 @@ type Cached = [OnceLock<Bytes>; 2];
 pub struct ClusterMap {
     topology: Arc<Topology>,
     myself: Option<Name>,
-    /// By slot. Empty until the cluster has formed.
+    /// By hash slot and pseudo-slot. Empty until the cluster has formed.
     owners: Vec<ShardId>,
     slots: Cached,
     shards: Cached,
@@ -31,11 +32,9 @@ pub struct ClusterMap {
 impl ClusterMap {
     /// `myself` is the node that answers, if it is one.
     pub fn new(topology: Arc<Topology>, myself: Option<Name>) -> Self {
-        let mut owners = vec![0; if topology.shards.is_empty() { 0 } else { SLOT_COUNT }];
+        let mut owners = vec![0; if topology.shards.is_empty() { 0 } else { PLACES }];
         for (id, shard) in topology.shards() {
-            for range in &shard.slots {
-                owners[usize::from(*range.start())..=usize::from(*range.end())].fill(id);
-            }
+            shard.places().for_each(|place| owners[usize::from(place)] = id);
         }
         let (slots, shards, nodes) = Default::default();
         Self { topology, myself, owners, slots, shards, nodes }
@@ -60,7 +59,15 @@ impl ClusterMap {
     #[cold]
     pub fn redirect(&self, slot: Slot) -> CommandError {
         let owner = self.owner(slot).and_then(|shard| self.primary(shard));
+        let slot = self.shown_slot(slot);
         owner.map_or(CommandError::CLUSTER_DOWN, |owner| CommandError::moved(slot, &owner.address))
+    }
+
+    /// Clients note a redirect's slot in their maps, so for a database it names one of the same owner.
+    pub fn shown_slot(&self, place: Slot) -> Slot {
+        let owner = self.owner(place).and_then(|shard| self.topology.shard(shard));
+        let first = owner.and_then(|shard| shard.slots.first()).map_or(0, |range| *range.start());
+        database_at(place).map_or(place, |_| first)
     }
 
     pub fn cluster_slots(&self, reply: &mut Reply) {

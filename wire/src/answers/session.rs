@@ -12,8 +12,9 @@ use crate::resp::{Args, Protocol, Reply, parse_int};
 const MAX_LABEL_BYTES: usize = 1024;
 
 /// How a port presents itself to clients.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
+    #[default]
     Standalone,
     Cluster,
 }
@@ -46,6 +47,8 @@ pub struct Session {
     pub library_version: String,
     /// The client accepts reads from a replica.
     pub read_only: bool,
+    /// It is a router's link, which follows redirects whatever the cluster looks like to others.
+    pub is_router: bool,
     /// The connection is to close once its replies are sent.
     pub quitting: bool,
 }
@@ -108,6 +111,10 @@ impl Session {
             }
             C::ClientSetInfo => {
                 self.set_info(args)?;
+                reply.ok();
+            }
+            C::ClientCapa => {
+                self.is_router |= (2..args.len()).any(|at| args.is(at, "router"));
                 reply.ok();
             }
             C::Command | C::CommandInfo => describe::info(args.from(2), reply),
@@ -203,11 +210,11 @@ pub fn select(word: &[u8], server: Server) -> Result<Database, CommandError> {
     match parse_database(word) {
         Ok(0) => Ok(0),
         Err(error) if error != CommandError::NO_SUCH_DATABASE => Err(error),
+        database if server.has_databases => database,
         _ if server.mode == Mode::Cluster => {
             Err(CommandError::new("ERR SELECT is not allowed in cluster mode"))
         }
-        _ if !server.has_databases => Err(CommandError::NO_SUCH_DATABASE),
-        database => database,
+        _ => Err(CommandError::NO_SUCH_DATABASE),
     }
 }
 

@@ -39,6 +39,8 @@ bitflags::bitflags! {
         const ROAMING = 1 << 18;
         /// It always runs alone.
         const EXCLUSIVE = 1 << 19;
+        /// It concerns all of a node, whichever database is selected.
+        const NODE_WIDE = 1 << 23;
         /// Like a `FAST` command, it is not timed by itself: its time follows its request and reply.
         const BRIEF = 1 << 24;
         /// It is no `WRITE`, yet may have effects, so it is never retried.

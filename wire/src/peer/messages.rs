@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{OtherProtocol, Release};
 use crate::address::{Address, Name};
+use crate::database::DATABASES;
 use crate::time::Mono;
 use crate::topology::group::SentinelId;
 use crate::topology::{ClusterId, Epoch, Incarnation, MigrationId, Position, ShardId, Topology};
@@ -127,6 +128,8 @@ pub enum Import {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Memory {
     pub data_bytes: u64,
+    /// The part of that in each numbered database.
+    pub database_bytes: [u64; DATABASES],
     /// How much data the node can hold; `None` without a limit.
     pub capacity_bytes: Option<u64>,
 }

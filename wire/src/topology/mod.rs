@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::address::{Address, Name};
+use crate::database::{Database, database_at, database_slot};
 use crate::slot::Slot;
 
 /// Indexes [`Topology::shards`].
@@ -46,11 +47,17 @@ pub struct Settings {
     pub replicas: u16,
     /// T: how long a promise lasts, and how long a primary may be silent.
     pub failover_timeout: Duration,
+    /// Database 0 lives whole on shard 0, and the nodes look standalone.
+    pub is_unsharded: bool,
 }
 
 impl Settings {
     /// How many ticks make up the failover timeout.
     pub const TICKS_PER_TIMEOUT: u32 = 10;
+
+    pub const fn new(shards: u16, replicas: u16, failover_timeout: Duration) -> Self {
+        Self { shards, replicas, failover_timeout, is_unsharded: false }
+    }
 
     /// The interval of probes, lease requests and empty log frames.
     pub fn tick(&self) -> Duration {
@@ -99,6 +106,8 @@ pub enum Succession {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shard {
     pub slots: Vec<RangeInclusive<Slot>>,
+    /// The numbered databases that live here, sorted.
+    pub databases: Vec<Database>,
     /// Rises with every change to the shard. A change names the version that it acted on.
     pub version: u64,
     pub epoch: Epoch,
@@ -118,18 +127,35 @@ impl Shard {
         self.slots.iter().map(ExactSizeIterator::len).sum()
     }
 
+    /// Its hash slots, and then its databases' pseudo-slots.
+    pub fn places(&self) -> impl DoubleEndedIterator<Item = Slot> {
+        self.slots.iter().cloned().flatten().chain(self.databases.iter().copied().map(database_slot))
+    }
+
     /// The primary, then the eligible replicas.
     pub fn copies(&self) -> impl Iterator<Item = &Process> {
         std::iter::once(&self.primary).chain(&self.eligible)
     }
 }
 
-/// Slots that change shards.
+/// Hash slots or pseudo-slots that change shards.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Move {
     pub slots: RangeInclusive<Slot>,
     pub source: ShardId,
     pub target: ShardId,
+}
+
+impl Move {
+    /// What moves, in words.
+    pub fn cargo(&self) -> String {
+        let (first, last) = (*self.slots.start(), *self.slots.end());
+        match database_at(first).zip(database_at(last)) {
+            None => format!("slots {first}-{last}"),
+            Some((first, last)) if first == last => format!("database {first}"),
+            Some((first, last)) => format!("databases {first}-{last}"),
+        }
+    }
 }
 
 /// The topology version in which a migration began.
@@ -155,6 +181,8 @@ pub struct Topology {
     pub members: BTreeMap<Name, Member>,
     /// Empty until enough nodes have joined. From then on the shards cover every slot.
     pub shards: Vec<Shard>,
+    /// What a resize or a rebalance has still to move, in order.
+    pub moves: Vec<Move>,
     pub migration: Option<Migration>,
     pub sentinels: group::Group,
     /// For each shard, the last epoch that an operator asked to end, and its primary.
@@ -169,6 +197,7 @@ impl Topology {
             settings,
             members: BTreeMap::new(),
             shards: Vec::new(),
+            moves: Vec::new(),
             migration: None,
             sentinels: group::Group { id: cluster, addresses: Vec::new(), removed: Vec::new() },
             failed_over: BTreeMap::new(),

@@ -24,7 +24,7 @@ struct Sentinels(Topology, Scripts);
 
 impl Sentinels {
     fn new() -> Self {
-        let settings = Settings { shards: 1, replicas: 1, failover_timeout: Duration::from_secs(1) };
+        let settings = Settings::new(1, 1, Duration::from_secs(1));
         let mut topology = Topology::new(ClusterId(1), settings);
         for incarnation in [1, 2] {
             let address = "node:1".parse().unwrap();

@@ -133,7 +133,7 @@ impl<P: Platform> Connection<P> {
     #[inline]
     fn select(&mut self, run: &mut Run<'_, '_>, database: Database) {
         if std::mem::replace(&mut self.session.database, database) != database {
-            run.db.select(database);
+            run.select(database);
         }
     }
 
@@ -235,7 +235,7 @@ impl<P: Platform> Slice<'_, '_, '_, P> {
         if spec.uses_data() {
             self.route(spec, keys)?;
         }
-        if let Some(key) = keys.first().filter(|_| self.connection.is_in_sharded_database()) {
+        if let Some(key) = keys.first().filter(|_| self.run.db.is_sharded()) {
             if flags.is_some_and(|flags| !flags.contains(ScriptFlags::ALLOW_CROSS_SLOT_KEYS)) {
                 self.execution.slot.get_or_insert(key.slot);
             }
@@ -253,7 +253,7 @@ impl<P: Platform> Slice<'_, '_, '_, P> {
     #[inline]
     fn route(&self, spec: &Spec, keys: &[KeyRef]) -> Result<(), CommandError> {
         let is_write = spec.is(Flags::WRITE);
-        match self.run.router.route(keys, is_write, self.connection.session.read_only) {
+        match self.connection.route(self.run, spec.flags, keys) {
             Route::Run => Ok(()),
             _ if is_write && self.run.view.gate.lease().is_none() => Err(CommandError::READ_ONLY),
             Route::Refuse(error) if error == CommandError::CROSS_SLOT => {

@@ -35,7 +35,7 @@ impl<P: Platform> Connection<P> {
             C::FCall | C::FCallRo => Name::Function(args.at(1)),
             _ => return self.manage_scripts(run, command, request),
         };
-        match self.find_script(name, request) {
+        match self.find_script(run, name, request) {
             Ok((script, key_count)) => self.evaluate(run, script, key_count, request),
             Err(error) => Ok(Err(error)),
         }
@@ -43,7 +43,12 @@ impl<P: Platform> Connection<P> {
 
     /// Also returns how many keys the request has. The checks come in Redis's order.
     #[inline]
-    fn find_script(&self, name: Name<'_>, request: Request<'_>) -> Result<(Rc<Script>, usize), CommandError> {
+    fn find_script(
+        &self,
+        run: &Run<'_, '_>,
+        name: Name<'_>,
+        request: Request<'_>,
+    ) -> Result<(Rc<Script>, usize), CommandError> {
         let shared = &*self.worker.shared;
         let key_count = match name {
             Name::Function(_) => count_keys(request.args, "ERR Bad number of keys provided"),
@@ -53,7 +58,7 @@ impl<P: Platform> Connection<P> {
         let script = self.worker.engine.borrow_mut().find(&shared.scripts.catalog, name)?;
         let key_count = key_count?;
         match script.flags {
-            Some(flags) if flags.contains(ScriptFlags::NO_CLUSTER) && shared.is_clustered() => {
+            Some(flags) if flags.contains(ScriptFlags::NO_CLUSTER) && run.db.is_sharded() => {
                 Err(CommandError::new("ERR Can not run script on cluster, 'no-cluster' flag is set."))
             }
             Some(flags) if !flags.contains(ScriptFlags::NO_WRITES) && request.spec.is(Flags::READONLY) => {
@@ -84,8 +89,7 @@ impl<P: Platform> Connection<P> {
         if declares_writes && run.is_full && !flags.contains(ScriptFlags::ALLOW_OOM) {
             return Ok(Err(OUT_OF_MEMORY));
         }
-        let is_confined =
-            self.is_in_sharded_database() && !flags.contains(ScriptFlags::ALLOW_CROSS_SLOT_KEYS);
+        let is_confined = run.db.is_sharded() && !flags.contains(ScriptFlags::ALLOW_CROSS_SLOT_KEYS);
         let slot = keys.first().map(|key| key.slot).filter(|_| is_confined);
         if (slot.is_none() || script.may_roam) && !run.db.is_exclusive() {
             return Err(Halt::NeedsEveryLane);
@@ -101,11 +105,6 @@ impl<P: Platform> Connection<P> {
                 Ok(Ok(()))
             }
         }
-    }
-
-    #[inline]
-    fn is_in_sharded_database(&self) -> bool {
-        self.worker.shared.is_clustered() && self.session.database == 0
     }
 }
 

@@ -1,5 +1,6 @@
 //! Commands on keys of any type, and on databases as a whole.
 
+use seawall_wire::answers::Mode;
 use seawall_wire::database::{Database, parse_database};
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
@@ -46,7 +47,7 @@ pub fn flush(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, is_of_all: boo
 }
 
 pub fn swap(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    if db.is_sharded() {
+    if db.context.store.mode == Mode::Cluster {
         return Err(CommandError::new("ERR SWAPDB is not allowed in cluster mode"));
     }
     for (word, error) in [(1, "ERR invalid first DB index"), (2, "ERR invalid second DB index")] {
@@ -135,6 +136,7 @@ fn reach<'a>(
     index: usize,
     database: Database,
 ) -> Result<Key<'a>, CommandError> {
+    db.check_within_reach(database)?;
     let key = Call { space: db.context.store.spaces.get(database), ..*call }.key(index);
     if database == db.database() && key.bytes == call.key(0).bytes {
         return Err(SAME_OBJECT);

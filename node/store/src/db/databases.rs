@@ -1,6 +1,7 @@
 //! Whole slots and databases.
 
 use seawall_wire::database::Database;
+use seawall_wire::error::CommandError;
 use seawall_wire::slot::Slot;
 
 use super::Db;
@@ -10,6 +11,21 @@ use crate::log::Effect;
 use crate::tally::Keys;
 
 impl Db<'_> {
+    /// Whether one step may use another database as well as the selected one.
+    pub fn check_within_reach(&self, other: Database) -> Result<(), CommandError> {
+        let store = self.context.store;
+        let is_here = |it| !store.is_sharded(it) && !store.foreign.has(store.spaces.get(it).slots().start);
+        if other == self.database || is_here(self.database) && is_here(other) {
+            return Ok(());
+        }
+        Err(format!(
+            "ERR databases {} and {other} do not both live whole on this shard, so one command, \
+             transaction or script cannot use both",
+            self.database
+        )
+        .into())
+    }
+
     pub fn count_keys_in(&self, slot: Slot) -> usize {
         self.peek(self.space.slot(slot), |data| data.items.len())
     }
@@ -67,6 +83,7 @@ impl Db<'_> {
             let with_deadline = std::mem::take(&mut data.keys_with_deadline);
             let change = Keys { all: -(data.items.len() as i64), with_deadline: -i64::from(with_deadline) };
             context.journal.tally().add_keys(slot, change);
+            context.store.slot_stats.on_dropped(slot);
             context.store.litter.add_slot(slot, data.items.take_all());
             context.journal.record(slot, &mut data.stamp, &[], Effect::DropSlot);
             has_dropped_any = true;

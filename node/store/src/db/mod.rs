@@ -15,7 +15,6 @@ pub use blocking::{Waiter, Wake};
 pub(crate) use call::Call;
 use parking_lot::MutexGuard;
 pub use room::Room;
-use seawall_wire::answers::Mode;
 use seawall_wire::command::DataCommand;
 use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
@@ -282,8 +281,9 @@ impl<'s> Db<'s> {
     }
 
     /// Whether the selected database is spread over shards.
-    pub(crate) fn is_sharded(&self) -> bool {
-        self.context.store.mode == Mode::Cluster && self.database == 0
+    #[inline]
+    pub fn is_sharded(&self) -> bool {
+        self.context.store.is_sharded(self.database)
     }
 
     pub(crate) fn space(&self) -> Space {

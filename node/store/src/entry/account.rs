@@ -36,6 +36,7 @@ impl Entry<'_, '_> {
         let mark = || KeyMark::new(self.key.slot, self.key.hash);
         load.add(after.load, 1);
         load.add(before.load, -1);
+        store.slot_stats.add_bytes(self.key.slot, after.load.bytes - before.load.bytes);
         store.big_keys.resize(mark, before.load.bytes, after.load.bytes);
         if after.is_ordinary
             && !before.is_ordinary

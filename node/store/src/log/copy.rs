@@ -4,13 +4,14 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use seawall_wire::database::PLACES;
 use seawall_wire::output::Output;
 use seawall_wire::slot::Slot;
 
 use super::effect::{Effect, Head, Kind, Origin, Received};
 use super::lanes::{Run, next_stamp};
 use crate::slot::SlotData;
-use crate::space::STORE_SLOTS;
+use crate::space::slots_of;
 use crate::store::{Cursor, Store};
 use crate::value::{Object, Value};
 
@@ -39,11 +40,12 @@ struct Frozen {
 
 impl Copier {
     pub fn new(store: &Store) -> Self {
-        Self::of_slots(store, 0..=STORE_SLOTS as Slot - 1)
+        Self::of_places(store, &(0..=PLACES as Slot - 1))
     }
 
-    /// The receiver then needs only the frames' effects [`within`] these slots.
-    pub fn of_slots(store: &Store, slots: RangeInclusive<Slot>) -> Self {
+    /// The receiver then needs only the frames' effects [`within`] these hash slots or pseudo-slots.
+    pub fn of_places(store: &Store, places: &RangeInclusive<Slot>) -> Self {
+        let slots = slots_of(places);
         Self {
             cursor: Some(Cursor { slot: *slots.start(), position: 0 }),
             end: slots.end() + 1,
@@ -102,9 +104,9 @@ impl Copier {
     }
 }
 
-/// The part of a run that concerns some slots.
-pub fn within(slots: &RangeInclusive<Slot>, run: &Run) -> Run {
-    let (whole, mut kept) = (run.concat(), Vec::new());
+/// The part of a run that concerns some hash slots or pseudo-slots.
+pub fn within(places: &RangeInclusive<Slot>, run: &Run) -> Run {
+    let (slots, whole, mut kept) = (slots_of(places), run.concat(), Vec::new());
     let mut rest = &whole[..];
     while !rest.is_empty() {
         let from = rest;

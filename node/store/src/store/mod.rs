@@ -27,6 +27,7 @@ use crate::litter::Litter;
 use crate::log::Lanes;
 use crate::memory::{Arena, Items, Pool, prefetch};
 use crate::slot::{SlotData, SlotLock};
+use crate::slot_stats::SlotStats;
 use crate::space::{STORE_SLOTS, Space, Spaces};
 use crate::tally::{Keys, SharedLoad, Tally};
 use crate::value::Value;
@@ -65,6 +66,7 @@ pub struct Store {
     pub(crate) lanes: Lanes,
     pub(crate) dues: Dues,
     pub foreign: Box<Foreign>,
+    pub(crate) slot_stats: SlotStats,
     pub(crate) litter: Litter,
     pub(crate) observer: OnceLock<Arc<dyn Observer>>,
     observed: AtomicU16,
@@ -99,6 +101,7 @@ impl Store {
             spaces: Spaces::default(),
             dues: Dues::default(),
             foreign: Box::default(),
+            slot_stats: SlotStats::default(),
             litter: Litter::default(),
             observer: OnceLock::new(),
             observed: AtomicU16::new(0),
@@ -208,6 +211,11 @@ impl Store {
         let (space, mut sum) = (self.spaces.get(database).number(), Keys::default());
         self.lanes.tallies().for_each(|tally| tally.add_keys_to(space, &mut sum));
         sum
+    }
+
+    #[inline]
+    pub(crate) fn is_sharded(&self, database: Database) -> bool {
+        self.mode == Mode::Cluster && database == 0 && !self.foreign.is_unsharded()
     }
 
     #[inline]

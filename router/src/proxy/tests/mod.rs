@@ -50,12 +50,14 @@ pub fn appoint(topology: &mut Topology, shard: usize, port: u16, succession: Suc
     let epoch = topology.shards.get(shard).map_or(1, |old| old.epoch + 1);
     let (slots, primary) = ([0..=5460, 5461..=10922, 10923..=16383], topology::Process { name, incarnation });
     let slots = vec![slots[shard].clone()];
-    let new = Shard { slots, version: epoch, epoch, succession, primary, eligible: vec![], restarts: 0 };
+    let databases = (1..16).filter(|database| usize::from(*database) % 3 == shard).collect();
+    let new =
+        Shard { slots, databases, version: epoch, epoch, succession, primary, eligible: vec![], restarts: 0 };
     topology.shards.splice(shard..topology.shards.len().min(shard + 1), [new]);
 }
 
 pub fn formed(ports: [u16; 3]) -> Topology {
-    let settings = Settings { shards: 3, replicas: 1, failover_timeout: Duration::from_millis(500) };
+    let settings = Settings::new(3, 1, Duration::from_millis(500));
     let mut topology = Topology::new(ClusterId(7), settings);
     (0..3).for_each(|shard| appoint(&mut topology, shard, ports[shard], Succession::Formation));
     topology

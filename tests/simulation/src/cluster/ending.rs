@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use seawall_sentinel::plan;
 use seawall_wire::topology::ShardId;
 
 use super::Cluster;
@@ -28,7 +27,7 @@ impl Cluster {
         topology.shards().all(|(id, _)| is_whole(id))
             && topology.migration.is_none()
             && self.shard_count() == topology.settings.shards
-            && plan::moves(topology, topology.settings.shards).is_empty()
+            && topology.moves.is_empty()
             && self.is_undisturbed()
             && self.servers().into_iter().all(|server| self.is_ready(server))
     }

@@ -42,6 +42,7 @@ pub struct Shape {
     pub sentinels: usize,
     pub spares: usize,
     pub router: bool,
+    pub is_unsharded: bool,
     pub failover_timeout: Duration,
     /// The length of a step. A packet takes one step, and now and then two.
     pub tick: Duration,
@@ -56,13 +57,17 @@ impl Shape {
             sentinels: 3,
             spares: 0,
             router: false,
+            is_unsharded: false,
             failover_timeout: ms(500),
             tick: ms(2),
         }
     }
 
     fn settings(&self) -> Settings {
-        Settings { shards: self.shards, replicas: self.replicas, failover_timeout: self.failover_timeout }
+        Settings {
+            is_unsharded: self.is_unsharded,
+            ..Settings::new(self.shards, self.replicas, self.failover_timeout)
+        }
     }
 }
 

@@ -82,7 +82,7 @@ pub struct Shard {
 impl Shard {
     /// A shard that has formed in the shipped way, and whose primary has just got its lease.
     pub fn formed(replicas: u16, budget: Budget) -> Self {
-        let settings = Settings { shards: 1, replicas, failover_timeout: T };
+        let settings = Settings::new(1, replicas, T);
         let count = settings.nodes();
         let mut shard = Self {
             now: Mono(0) + T,

@@ -3,6 +3,7 @@
 
 mod collections;
 mod confirmation;
+mod databases;
 mod field_cases;
 mod group;
 mod hard_cases;

@@ -28,13 +28,13 @@ commands! {
     ObjectIdleTime "object|idletime"  3  [one(2, "RO")]  [READONLY]  "keyspace";
     ObjectFreq     "object|freq"      3  [one(2, "RO")]  [READONLY]  "keyspace";
     MemoryUsage    "memory|usage"    -3  [one(2, "RO")]  [READONLY]  "";
-    MemoryBigKeys  "memory|bigkeys"  -2  []  [READONLY DANGEROUS ROAMING]  "" Shards(Join);
+    MemoryBigKeys  "memory|bigkeys"  -2  []  [READONLY DANGEROUS ROAMING NODE_WIDE]  "" Shards(Join);
 
     Scan        "scan"        -2  []  [READONLY ROAMING]                   "keyspace" Cursor;
     Keys        "keys"         2  []  [READONLY DANGEROUS ROAMING]         "keyspace" Shards(Join);
     RandomKey   "randomkey"    1  []  [READONLY ROAMING]                   "keyspace";
     DbSize      "dbsize"       1  []  [READONLY FAST]                      "keyspace" Shards(Sum);
-    FlushAll    "flushall"    -1  []  [WRITE DANGEROUS CONFIRMED ROAMING]  "keyspace" Shards(AllOk);
+    FlushAll    "flushall"    -1  []  [WRITE DANGEROUS CONFIRMED ROAMING NODE_WIDE]  "keyspace" Shards(AllOk);
     FlushDb     "flushdb"     -1  []  [WRITE DANGEROUS CONFIRMED ROAMING]  "keyspace" Shards(AllOk);
     SwapDb      "swapdb"       3  []  [WRITE FAST DANGEROUS ROAMING EXCLUSIVE]       "keyspace";
 }

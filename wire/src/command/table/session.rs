@@ -19,6 +19,7 @@ commands! {
     ClientGetName  "client|getname"   2  []  [NOSCRIPT LOADING STALE]                            "connection";
     ClientSetName  "client|setname"   3  []  [NOSCRIPT LOADING STALE]                            "connection";
     ClientSetInfo  "client|setinfo"   4  []  [NOSCRIPT LOADING STALE]                            "connection";
+    ClientCapa     "client|capa"     -3  []  [NOSCRIPT LOADING STALE]                            "connection";
     Command        "command"         -1  []  [LOADING STALE]                                     "connection";
     CommandHelp    "command|help"     2  []  [LOADING STALE]                                     "connection";
     CommandCount   "command|count"    2  []  [LOADING STALE]                                     "connection";
