@@ -8,6 +8,7 @@ mod keys;
 mod machine;
 mod process;
 mod roles;
+mod rules;
 mod up;
 
 use std::io::{self, Write};
@@ -44,6 +45,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Sentinel(flags) => roles::sentinel(flags).await,
         Command::Router(flags) => roles::router(flags).await,
         Command::Cluster(request) => cluster::run(request).await,
+        Command::Rules(request) => rules::run(request).await,
         Command::Keys(flags) => keys::run(flags).await,
         Command::Sweep { scratch } => up::sweep(&scratch),
     }

@@ -7,11 +7,16 @@ use seawall_wire::io::Os;
 
 use crate::health::Health;
 use crate::process::stop_signal;
-use crate::{cli, machine};
+use crate::{cli, machine, rules};
 
 pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
     let cli::Role { port, name, network } = flags.role;
     let bind = network.socket(port);
+    anyhow::ensure!(
+        flags.rules.is_none() || flags.join.is_empty(),
+        "--rules is for a standalone node; give a cluster its rules with `seawall rules apply`"
+    );
+    let rules = flags.rules.as_deref().map(rules::read).transpose()?;
     // A standalone server sends nobody anywhere, so any address will do.
     let is_unannounced = flags.join.is_empty() && network.announce.is_none();
     let config = seawall_node::Config {
@@ -24,6 +29,7 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
         maxmemory: flags.maxmemory.map_or_else(machine::memory_for_data, Ok)?,
         maxmemory_policy: flags.maxmemory_policy,
         dir: flags.dir,
+        rules: rules.unwrap_or_default(),
     };
     let (stop, health) = (stop_signal()?, Health::open(&network).await?);
     let node = Node::start(Os, config).await?;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use seawall_store::Policy;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{ListenError, Platform, Port, ScopedTask};
+use seawall_wire::topology::rules::Rule;
 use seawall_wire::topology::{Epoch, ShardId};
 use tokio::sync::mpsc::unbounded_channel;
 
@@ -29,6 +30,8 @@ pub struct Config {
     pub maxmemory: u64,
     pub maxmemory_policy: Policy,
     pub dir: Option<PathBuf>,
+    /// For a standalone node. They must have been checked.
+    pub rules: Vec<Rule>,
 }
 
 #[derive(Debug, thiserror::Error)]

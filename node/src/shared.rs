@@ -37,6 +37,8 @@ pub struct View {
     /// How the node presents itself. In an unsharded cluster that is as a standalone one.
     pub mode: Mode,
     pub map: Option<Arc<ClusterMap>>,
+    /// That of `map`.
+    pub topology_version: u64,
     pub position: Option<Position>,
     /// A replica that is making progress needs more of the log than its budget allows.
     pub is_throttled: bool,
@@ -103,6 +105,7 @@ impl<P: Platform> Shared<P> {
         }
         let (lanes, seed) = (config.threads, [(); 4].map(|()| platform.random()));
         let store = Store::new(seawall_store::Config { lanes, seed, mode, memory_limit: config.maxmemory });
+        store.rules.set(&config.rules);
         Self {
             dialer: Dialer::new(platform.clone()),
             settings: Settings::new(&config),
@@ -176,11 +179,13 @@ impl<P: Platform> Shared<P> {
         let is_unsharded = agent.topology().is_some_and(|topology| topology.settings.is_unsharded);
         if let Some(map) = &map {
             self.store.foreign.set(is_unsharded, |slot| map.owner(slot) != gate.shard);
+            self.store.rules.set(&map.topology().rules);
         }
         self.view.send_if_modified(|view| {
             let is_changed = has_new_map || (&gate, position) != (&view.gate, view.position);
             (view.gate, view.position, view.map) = (gate, position, map.or(view.map.take()));
             view.mode = if is_unsharded { Mode::Standalone } else { view.mode };
+            view.topology_version = view.map.as_ref().map_or(0, |map| map.topology().version);
             is_changed
         });
         self.new_map.send_if_modified(|()| has_new_map);

@@ -49,7 +49,8 @@ fn step<P: Platform>(worker: &Worker<P>, sweep: &mut Sweep) -> bool {
     let Some(lease) = lease else { return false };
     db.act_as(Authority::Primary(lease.epoch), shared.clock.read(now));
     // Writes make their own room. This is for a lower limit, or more overhead.
-    let has_more = sweep.step(&mut db) || (!db.has_room() && db.make_room() == Room::Coming);
+    let has_more =
+        sweep.step(&mut db) || db.trim_notes() || (!db.has_room() && db.make_room() == Room::Coming);
     if db.started_a_run() {
         shared.cut_soon.notify_one();
     }

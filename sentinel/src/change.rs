@@ -8,6 +8,7 @@ use seawall_wire::database::{DATABASES, database_at, database_slot};
 use seawall_wire::peer::{Proposal, Registration};
 use seawall_wire::slot::Slot;
 use seawall_wire::topology::group::SentinelId;
+use seawall_wire::topology::rules::Rule;
 use seawall_wire::topology::{
     Epoch, Incarnation, Member, Migration, MigrationId, Move, Process, Shard, ShardId, Succession, Topology,
 };
@@ -70,6 +71,11 @@ pub enum Change {
         id: MigrationId,
         change: MigrationChange,
     },
+    /// Replaces this edition of the rules.
+    Rules {
+        edition: u64,
+        rules: Vec<Rule>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -119,6 +125,8 @@ impl Change {
             Self::RemoveShard { version } => remove_shard(topology, *version),
             Self::Migrate { version, of } => migrate(topology, *version, of),
             Self::Migration { id, change } => change_migration(topology, *id, *change),
+            Self::Rules { edition, rules } => require(*edition == topology.rules_edition)
+                .map(|()| (topology.rules_edition, topology.rules) = (edition + 1, rules.clone())),
         };
         topology.version += u64::from(applied.is_some());
         applied.is_some()

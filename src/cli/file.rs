@@ -11,13 +11,18 @@ use toml::{Table, Value};
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
 pub fn read(path: &Path) -> anyhow::Result<BTreeMap<String, String>> {
-    let text = io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES + 1))?;
-    ensure!(text.len() as u64 <= MAX_FILE_BYTES, "a config file may hold at most {MAX_FILE_BYTES} bytes");
-    parse(&text)
+    parse(&read_text(path)?)
 }
 
-fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
-    let table: Table = text.parse().map_err(|error: toml::de::Error| {
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    let text = io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES + 1))?;
+    ensure!(text.len() as u64 <= MAX_FILE_BYTES, "a config file may hold at most {MAX_FILE_BYTES} bytes");
+    Ok(text)
+}
+
+/// An error shows `example` as what the file should look like.
+pub fn parse_toml(text: &str, example: &str) -> anyhow::Result<Table> {
+    text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = 1 + before.matches('\n').count();
         // A no-break space or a curly quote, pasted from a web page, looks like what belongs there.
@@ -26,11 +31,20 @@ fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
             Some(odd) => format!("the character U+{:04X} (`{odd}`) is out of place", u32::from(odd)),
             None => error.message().into(),
         };
-        anyhow!("line {line}: {cause}; write TOML, such as port = 7000 or maxmemory = \"4gb\"")
-    })?;
+        anyhow!("line {line}: {cause}; write TOML, such as {example}")
+    })
+}
+
+/// A key may be in any letter case, and have `_` for `-`.
+pub fn plain_key(key: &str) -> String {
+    key.to_lowercase().replace('_', "-")
+}
+
+fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
+    let table = parse_toml(text, "port = 7000 or maxmemory = \"4gb\"")?;
     let mut values = BTreeMap::new();
     for (key, value) in table.iter().filter(|(_, value)| !value.as_array().is_some_and(Vec::is_empty)) {
-        let flag = key.to_lowercase().replace('_', "-");
+        let flag = plain_key(key);
         let text = flag_text(value).with_context(|| format!("`{key}`"))?;
         ensure!(values.insert(flag, text).is_none(), "`{key}` is set twice; keep one");
     }

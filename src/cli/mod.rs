@@ -1,6 +1,6 @@
 //! Every command and flag, declared once. [`layers`] makes each flag a variable and a TOML key too.
 
-mod file;
+pub mod file;
 mod layers;
 
 use std::net::{IpAddr, SocketAddr};
@@ -53,6 +53,9 @@ pub enum Command {
     /// Inspect or change a running cluster
     #[command(subcommand)]
     Cluster(Cluster),
+    /// Check, apply or show the rules for key patterns
+    #[command(subcommand)]
+    Rules(Rules),
     /// List the biggest keys of a cluster, or of one node
     Keys(Keys),
     #[command(hide = true)]
@@ -104,6 +107,9 @@ pub struct Node {
     /// The node's failure domain. A shard's copies are placed in different zones
     #[arg(long)]
     pub zone: Option<Name>,
+    /// A standalone node's rules for key patterns [default: none]
+    #[arg(long, value_name = "FILE")]
+    pub rules: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -255,6 +261,20 @@ pub struct OnShard {
     pub sentinels: Join,
 }
 
+#[derive(Debug, Subcommand)]
+pub enum Rules {
+    /// Replace all of a cluster's rules with those in a TOML file
+    Apply {
+        file: PathBuf,
+        #[command(flatten)]
+        sentinels: Join,
+    },
+    /// Print a cluster's rules, as a file that can be applied
+    Show(Join),
+    /// Print a file's rules as they are understood, or what is wrong with it
+    Check { file: PathBuf },
+}
+
 #[derive(Debug, Args)]
 pub struct Keys {
     /// The keys that take the most memory, of those that take 16 KiB or more
@@ -360,7 +380,7 @@ fn directory() -> impl TypedValueParser<Value = PathBuf> {
     })
 }
 
-fn size(text: &str) -> Result<u64, &'static str> {
+pub fn size(text: &str) -> Result<u64, &'static str> {
     parse_size::Config::new().with_binary().parse_size(text).or(Err("expected a size, such as 512mb or 4gb"))
 }
 

@@ -88,7 +88,7 @@ impl Admin {
         }
     }
 
-    async fn request(&self, request: Request) -> Result<Response, admin::Error> {
+    pub async fn request(&self, request: Request) -> Result<Response, admin::Error> {
         admin::request(&self.dialer, &self.sentinels, request).await
     }
 }

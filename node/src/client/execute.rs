@@ -181,8 +181,10 @@ impl<P: Platform> Connection<P> {
     ) -> Result<Outcome, Halt> {
         let Request { spec, args, keys } = request;
         let outcome = if let Command::Data(command) = spec.command {
-            run.touch(self.reply.out.len(), spec.flags);
+            let from = self.reply.out.len();
             let outcome = run.db.execute_for(listener, command, args, keys, &mut self.reply);
+            let flags = spec.flags - run.db.take_waived();
+            run.touch(from, flags);
             if run.db.is_suspended()
                 && let Some(suspension) = run.db.suspension()
             {

@@ -75,6 +75,7 @@ impl<P: Platform> Connection<P> {
         let epoch = view.gate.lease().map(|lease| lease.epoch);
         let authority = epoch.filter(|_| router.is_primary()).map_or(Authority::Replica, Authority::Primary);
         db.act_as(authority, shared.clock.read(now));
+        db.act_in(view.topology_version);
         db.act_for(self.session.id);
         db.count_reads(!self.no_touch);
         self.has_met_primary |= epoch.is_some();

@@ -135,20 +135,25 @@ impl<P: Platform> Connection<P> {
                 let (from, now) = (self.reply.out.len(), self.worker.shared.platform.now());
                 self.reply.out.append(&mut reply);
                 let wrote = blocked.waiter.is_write();
-                epoch.inspect(|&epoch| self.gate_replies(Need { epoch, wrote, frame: 0 }, from, now));
+                epoch.inspect(|&(epoch, frame)| self.gate_replies(Need { epoch, wrote, frame }, from, now));
                 return None;
             }
             blocked.maps.mark_unchanged();
             let (standing, _) = self.run(false, |this, run| {
                 let asked = *this.card.blocking.lock();
                 let flags = if blocked.waiter.is_write() { Flags::WRITE } else { Flags::READONLY };
-                blocked.retry(run, this.route(run, flags, blocked.waiter.keys()), asked)
+                blocked.retry(
+                    run,
+                    this.route(run, flags, blocked.waiter.keys()),
+                    asked,
+                    this.worker.shared.scripts.is_busy(),
+                )
             });
             wake = blocked.waiter.take_wake();
             match (&wake, standing) {
                 (Some(Wake::Served(..)), _) | (Some(Wake::Retry), Standing::WaitsUntil(_)) => continue,
                 (None, Standing::WaitsUntil(time)) => return Some(time),
-                (_, Standing::TimedOut) => self.reply.null_array(),
+                (_, Standing::TimedOut) => blocked.waiter.give_up(&mut self.reply),
                 (_, Standing::Refused(error)) => self.reply.error(&error),
             }
             return None;
@@ -157,15 +162,21 @@ impl<P: Platform> Connection<P> {
 }
 
 impl Blocked {
-    fn retry(&self, run: &mut Run<'_, '_>, route: Route, asked: Blocking) -> Standing {
+    fn retry(&self, run: &mut Run<'_, '_>, route: Route, asked: Blocking, is_busy: bool) -> Standing {
         let standing = match route {
             Route::Refuse(error) => Standing::Refused(error),
             _ if asked == Blocking::Fail => Standing::Refused(UNBLOCKED),
-            _ if asked == Blocking::TimeOut || run.now >= self.deadline => Standing::TimedOut,
-            Route::Hold => return Standing::WaitsUntil(self.deadline.min(run.now + HOLD_RECHECK)),
-            Route::Run => {
-                run.db.retry(&self.waiter);
-                return Standing::WaitsUntil(self.deadline);
+            _ if asked == Blocking::TimeOut => Standing::TimedOut,
+            route => {
+                // It tries once more at its deadline, since a lease may have ended just before.
+                let may_run = matches!(route, Route::Run) && !is_busy;
+                let pause = if may_run { run.db.retry(&self.waiter) } else { Some(HOLD_RECHECK) };
+                if run.now < self.deadline {
+                    return Standing::WaitsUntil(
+                        pause.map_or(self.deadline, |it| self.deadline.min(run.now + it)),
+                    );
+                }
+                Standing::TimedOut
             }
         };
         run.db.unblock(&self.waiter);

@@ -7,6 +7,7 @@
 use seawall_wire::slot::Slot;
 
 use crate::memory::Closed;
+use crate::notes::Note;
 use crate::space::STORE_SLOTS;
 use crate::store::Store;
 
@@ -20,6 +21,7 @@ struct Pass {
     arena: usize,
     pages: Closed,
     slot: usize,
+    table: Option<Note>,
     segment: usize,
 }
 
@@ -36,15 +38,23 @@ impl Compaction {
                 arena: index,
                 pages: arena.close_sparsest(),
                 slot: index,
+                table: None,
                 segment: 0,
             });
             return;
         };
         let mut work = 0;
         while work < STEP_WORK && pass.slot < STORE_SLOTS && !pass.pages.is_empty() {
-            match store.lock(pass.slot as Slot).items.relocate(pass.segment, &pass.pages, &mut work) {
+            let mut data = store.lock(pass.slot as Slot);
+            match data
+                .table(pass.table)
+                .and_then(|items| items.relocate(pass.segment, &pass.pages, &mut work))
+            {
                 Some(segment) => pass.segment = segment,
-                None => (pass.slot, pass.segment) = (pass.slot + store.arenas.len(), 0),
+                None => {
+                    (pass.table, pass.segment) = (data.notes_after(pass.table), 0);
+                    pass.slot += if pass.table.is_none() { store.arenas.len() } else { 0 };
+                }
             }
         }
         if work < STEP_WORK {

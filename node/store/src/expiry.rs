@@ -16,6 +16,7 @@ use crate::clock::{Deadline, LAST_DUE};
 use crate::commands::expire_fields;
 use crate::db::Db;
 use crate::key::Key;
+use crate::notes::NoteSweep;
 use crate::space::STORE_SLOTS;
 
 /// A step ends once it has deleted about this many keys and fields.
@@ -37,6 +38,11 @@ impl Dues {
         self.0[usize::from(slot)].load(Relaxed)
     }
 
+    /// For a sweep that is about to note what it finds.
+    pub fn reset(&self, slot: Slot) {
+        self.0[usize::from(slot)].store(Deadline::MAX, Relaxed);
+    }
+
     #[inline]
     pub fn note(&self, slot: Slot, due: Deadline) {
         let bound = &self.0[usize::from(slot)];
@@ -56,11 +62,23 @@ pub struct Sweep {
     /// Set while in the middle of `next_slot`.
     next_segment: Option<usize>,
     takes_all: bool,
+    /// Their turn comes after the keys'.
+    notes: NoteSweep,
+    is_at_notes: bool,
 }
 
 impl Sweep {
     pub fn new(worker: usize, workers: usize) -> Self {
-        Self { worker, workers, next_slot: worker, next_segment: None, takes_all: false }
+        let notes = NoteSweep::new(worker, workers);
+        Self {
+            worker,
+            workers,
+            next_slot: worker,
+            next_segment: None,
+            takes_all: false,
+            notes,
+            is_at_notes: false,
+        }
     }
 
     /// A sweep that deletes every key and field that has a deadline at all.
@@ -71,6 +89,14 @@ impl Sweep {
     /// Does a bounded amount of work for a primary. Returns false when it has ended a round.
     pub fn step(&mut self, db: &mut Db<'_>) -> bool {
         let horizon = if self.takes_all { LAST_DUE } else { db.clock().shard_ms - 1 };
+        if !self.is_at_notes && self.step_through_keys(db, horizon) {
+            return true;
+        }
+        self.is_at_notes = self.notes.step(db, horizon);
+        self.is_at_notes
+    }
+
+    fn step_through_keys(&mut self, db: &mut Db<'_>, horizon: Deadline) -> bool {
         let (dues, mut work) = (&db.context.store.dues.0, 0);
         let foreign = &db.context.store.foreign;
         while work < STEP_WORK {
@@ -98,7 +124,7 @@ impl Sweep {
         let (data, context) = db.slot(slot);
         let (store, from) = (context.store, self.next_segment.unwrap_or(0));
         if self.next_segment.is_none() {
-            store.dues.0[self.next_slot].store(Deadline::MAX, Relaxed);
+            store.dues.reset(slot);
         }
         let (mut doomed, mut hashes, mut earliest) =
             (OwnedArgs::default(), OwnedArgs::default(), Deadline::MAX);

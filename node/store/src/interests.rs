@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 
 use crate::db::Waiter;
 use crate::key::Key;
+use crate::memory::Items;
+use crate::notes::{Note, Notes};
 
 /// Hears of the next change to a key, once. It is called under the slot's lock, and must not use the store.
 pub trait Listener: Send + Sync {
@@ -24,9 +26,9 @@ pub struct Interest {
     pub waiters: BTreeMap<u64, Arc<Waiter>>,
 }
 
-/// Takes one word while it is empty.
+/// Takes one word while it is empty. The slot's notes lie behind it too, so a write checks only that word.
 #[derive(Default)]
-pub struct Interests(Option<Box<HashTable<Interest>>>);
+pub struct Interests(Option<Box<(HashTable<Interest>, Notes)>>);
 
 impl Interests {
     #[inline]
@@ -35,12 +37,12 @@ impl Interests {
     }
 
     pub fn get(&self, key: Key<'_>) -> Option<&Interest> {
-        self.0.as_ref()?.find(key.hash, |interest| *interest.key == *key.bytes)
+        self.0.as_ref()?.0.find(key.hash, |interest| *interest.key == *key.bytes)
     }
 
     /// Changes a key's interest, which is created or removed as needed.
     pub fn update<T>(&mut self, key: Key<'_>, change: impl FnOnce(&mut Interest) -> T) -> T {
-        let table = self.0.get_or_insert_default();
+        let table = &mut self.0.get_or_insert_default().0;
         let mut entry = table
             .entry(key.hash, |interest| *interest.key == *key.bytes, |interest| interest.hash)
             .or_insert_with(|| Interest { key: key.bytes.into(), hash: key.hash, ..Interest::default() });
@@ -48,14 +50,38 @@ impl Interests {
         if entry.get().listeners.is_empty() && entry.get().waiters.is_empty() {
             entry.remove();
         }
-        if table.is_empty() {
-            self.0 = None;
-        }
+        self.shrink();
         outcome
     }
 
+    #[inline]
+    pub fn notes(&self) -> Option<&Notes> {
+        Some(&self.0.as_ref()?.1)
+    }
+
+    /// For work that adds and removes nothing.
+    pub fn note_table(&mut self, note: Note) -> Option<&mut Items> {
+        self.0.as_mut()?.1.items_mut(note)
+    }
+
+    pub fn update_notes<T>(&mut self, change: impl FnOnce(&mut Notes) -> T) -> T {
+        let outcome = change(&mut self.0.get_or_insert_default().1);
+        self.shrink();
+        outcome
+    }
+
+    pub fn waiters(&self) -> impl Iterator<Item = &Arc<Waiter>> {
+        self.0.iter().flat_map(|both| &both.0).flat_map(|interest| interest.waiters.values())
+    }
+
+    fn shrink(&mut self) {
+        self.0.take_if(|both| both.0.is_empty() && both.1.is_empty());
+    }
+
     pub fn take_all(&mut self) -> impl Iterator<Item = Interest> + use<> {
-        self.0.take().into_iter().flat_map(|table| *table)
+        let table = self.0.as_mut().map(|both| std::mem::take(&mut both.0));
+        self.shrink();
+        table.into_iter().flatten()
     }
 
     pub fn put_back(&mut self, interest: Interest) {

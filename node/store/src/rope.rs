@@ -7,7 +7,7 @@ use std::ops::Range;
 use bytes::{Bytes, BytesMut};
 use smallvec::SmallVec;
 
-const CHUNK_BYTES: usize = 64 << 10;
+pub const CHUNK_BYTES: usize = 64 << 10;
 
 /// Every chunk but the last is `CHUNK_BYTES` long.
 #[derive(Clone, Debug, Default)]
@@ -81,7 +81,7 @@ impl Rope {
 }
 
 /// Each chunk that a range touches, with the part of that chunk.
-fn spans(range: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, Range<usize>)> + Clone {
+pub fn spans(range: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, Range<usize>)> + Clone {
     let chunks =
         if range.is_empty() { 0..0 } else { range.start / CHUNK_BYTES..range.end.div_ceil(CHUNK_BYTES) };
     chunks.map(move |index| {

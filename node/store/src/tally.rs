@@ -8,6 +8,7 @@ use seawall_wire::slot::Slot;
 
 use crate::memory::Item;
 use crate::space::Space;
+use crate::usage::Usage;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Keys {
@@ -30,6 +31,8 @@ pub struct Tally {
     pub bytes: i64,
     /// The keys written with `NX`, and those of them that were flushed and are not yet freed.
     pub guarded: Keys,
+    /// Likewise those that the evictor has found pinned. They do not count as guarded.
+    pub pinned: Keys,
     pub evicted: i64,
     pub hits: i64,
     pub misses: i64,
@@ -48,13 +51,20 @@ impl Tally {
 pub struct Load {
     pub bytes: i64,
     pub guarded: Keys,
+    pub pinned: Keys,
 }
 
 impl Load {
     #[inline]
     pub fn of(item: Item<'_>) -> Self {
-        let guarded = if item.usage().is_guarded() { Keys::of(item) } else { Keys::default() };
-        Self { bytes: item.footprint() as i64, guarded }
+        Self::used(item, item.usage())
+    }
+
+    #[inline]
+    pub fn used(item: Item<'_>, usage: Usage) -> Self {
+        let keys = |counts| if counts { Keys::of(item) } else { Keys::default() };
+        let (guarded, pinned) = (keys(usage.is_guarded() && !usage.is_pinned()), keys(usage.is_pinned()));
+        Self { bytes: item.footprint() as i64, guarded, pinned }
     }
 
     #[inline]
@@ -62,13 +72,15 @@ impl Load {
         self.bytes += sign * other.bytes;
         self.guarded.all += sign * other.guarded.all;
         self.guarded.with_deadline += sign * other.guarded.with_deadline;
+        self.pinned.all += sign * other.pinned.all;
+        self.pinned.with_deadline += sign * other.pinned.with_deadline;
     }
 }
 
 /// On a cache line of its own, since all cores write it.
 #[derive(Default)]
 #[repr(align(64))]
-pub struct SharedLoad([AtomicI64; 3]);
+pub struct SharedLoad([AtomicI64; 5]);
 
 impl SharedLoad {
     #[inline]
@@ -80,9 +92,14 @@ impl SharedLoad {
         Keys { all: self.0[1].load(Relaxed), with_deadline: self.0[2].load(Relaxed) }
     }
 
+    pub fn pinned(&self) -> Keys {
+        Keys { all: self.0[3].load(Relaxed), with_deadline: self.0[4].load(Relaxed) }
+    }
+
     #[inline]
-    pub fn add(&self, Load { bytes, guarded }: Load) {
-        for (total, change) in self.0.iter().zip([bytes, guarded.all, guarded.with_deadline]) {
+    pub fn add(&self, Load { bytes, guarded, pinned }: Load) {
+        let changes = [bytes, guarded.all, guarded.with_deadline, pinned.all, pinned.with_deadline];
+        for (total, change) in self.0.iter().zip(changes) {
             if change != 0 {
                 total.fetch_add(change, Relaxed);
             }

@@ -12,7 +12,9 @@ use crate::clock::Deadline;
 use crate::collections::dict::Dict;
 use crate::collections::stream::Stream;
 use crate::collections::{Collection, Hash, List, Pack, Pieces, Sequence, Set, SortedSet, View};
+use crate::compressed::Compressed;
 use crate::events::Class;
+use crate::filter::Filter;
 use crate::key::KeyHasher;
 use crate::log::Malformed;
 use crate::rope::Rope;
@@ -26,12 +28,25 @@ pub enum Type {
     SortedSet,
     String,
     Stream,
+    Bloom,
+    Cuckoo,
+    /// A string to clients. Only the log tells the two apart.
+    Compressed,
 }
 
 impl Type {
     /// In the order of their numbers.
-    pub const ALL: &[Self] =
-        &[Self::Hash, Self::List, Self::Set, Self::SortedSet, Self::String, Self::Stream];
+    pub const ALL: &[Self] = &[
+        Self::Hash,
+        Self::List,
+        Self::Set,
+        Self::SortedSet,
+        Self::String,
+        Self::Stream,
+        Self::Bloom,
+        Self::Cuckoo,
+        Self::Compressed,
+    ];
     pub const PACKED: [Self; 4] = [Self::Hash, Self::List, Self::Set, Self::SortedSet];
 
     /// What `TYPE` calls it.
@@ -41,7 +56,9 @@ impl Type {
             Self::List => "list",
             Self::Set => "set",
             Self::SortedSet => "zset",
-            Self::String => "string",
+            Self::String | Self::Compressed => "string",
+            Self::Bloom => "MBbloom--",
+            Self::Cuckoo => "MBbloomCF",
             Self::Stream => "stream",
         }
     }
@@ -53,7 +70,8 @@ impl Type {
             Self::List => Class::LIST,
             Self::Set => Class::SET,
             Self::SortedSet => Class::SORTED_SET,
-            Self::String => Class::STRING,
+            Self::String | Self::Compressed => Class::STRING,
+            Self::Bloom | Self::Cuckoo => Class::GENERIC,
             Self::Stream => Class::STREAM,
         }
     }
@@ -68,6 +86,8 @@ pub enum Object {
     SortedSet(SortedSet),
     String(Rope),
     Stream(Stream),
+    Filter(Filter),
+    Compressed(Compressed),
 }
 
 impl Default for Object {
@@ -90,6 +110,8 @@ impl Object {
             Type::SortedSet => Self::SortedSet(SortedSet::from_pack(pack, hasher)),
             Type::String => Self::default(),
             Type::Stream => Self::Stream(Stream::default()),
+            Type::Bloom | Type::Cuckoo => Self::Filter(Filter::unfilled(kind)),
+            Type::Compressed => Self::Compressed(Compressed::default()),
         }
     }
 
@@ -102,6 +124,8 @@ impl Object {
             Self::SortedSet(_) => Type::SortedSet,
             Self::String(_) => Type::String,
             Self::Stream(_) => Type::Stream,
+            Self::Filter(filter) => filter.kind(),
+            Self::Compressed(_) => Type::Compressed,
         }
     }
 
@@ -114,6 +138,8 @@ impl Object {
             Self::SortedSet(set) => set.footprint(),
             Self::String(rope) => rope.len(),
             Self::Stream(stream) => stream.footprint(),
+            Self::Filter(filter) => filter.footprint(),
+            Self::Compressed(string) => string.footprint(),
         }
     }
 
@@ -126,6 +152,8 @@ impl Object {
             Self::SortedSet(set) => set.tree().allocations(),
             Self::String(rope) => rope.allocations(),
             Self::Stream(stream) => stream.allocations(),
+            Self::Filter(filter) => filter.allocations(),
+            Self::Compressed(string) => string.blocks.len(),
         };
         trees + self.dict().map_or(0, Dict::allocations)
     }
@@ -139,11 +167,19 @@ impl Object {
             Self::SortedSet(set) => set.shed(allocations),
             Self::String(rope) => rope.shed(allocations),
             Self::Stream(stream) => stream.shed(allocations),
+            Self::Filter(filter) => filter.shed(allocations),
+            Self::Compressed(Compressed { blocks, .. }) => {
+                blocks.truncate(blocks.len().saturating_sub(allocations / 8))
+            }
         }
     }
 
     pub fn rope_mut(&mut self) -> Option<&mut Rope> {
         if let Self::String(rope) = self { Some(rope) } else { None }
+    }
+
+    pub fn filter_mut(&mut self) -> Option<&mut Filter> {
+        if let Self::Filter(filter) = self { Some(filter) } else { None }
     }
 
     /// When a part of it next expires.
@@ -171,16 +207,19 @@ impl Object {
     /// The piece at `cursor`, which starts at 0, and the next cursor.
     pub fn piece(&self, cursor: u64) -> (Bytes, Option<u64>) {
         let mut piece = Vec::new();
+        let chunk_of = |chunks: &[Bytes]| {
+            let chunk = chunks.get(cursor as usize).cloned().unwrap_or_default();
+            (chunk, Some(cursor + 1).filter(|&next| next < chunks.len() as u64))
+        };
         let next = match self {
             Self::Hash(hash) => hash.write_piece(cursor, &mut piece),
             Self::List(list) => list.write_piece(cursor, &mut piece),
             Self::Set(set) => set.write_piece(cursor, &mut piece),
             Self::SortedSet(set) => set.write_piece(cursor, &mut piece),
             Self::Stream(stream) => stream.write_piece(cursor, &mut piece),
-            Self::String(rope) => {
-                let chunk = rope.chunks().get(cursor as usize).cloned().unwrap_or_default();
-                return (chunk, Some(cursor + 1).filter(|&next| next < rope.chunks().len() as u64));
-            }
+            Self::Filter(filter) => filter.write_piece(cursor, &mut piece),
+            Self::String(rope) => return chunk_of(rope.chunks()),
+            Self::Compressed(string) => return chunk_of(&string.blocks),
         };
         (piece.into(), next)
     }
@@ -193,6 +232,8 @@ impl Object {
             Self::Set(set) => set.absorb(piece),
             Self::SortedSet(set) => set.absorb(piece),
             Self::Stream(stream) => stream.absorb(piece),
+            Self::Filter(filter) => filter.absorb(piece),
+            Self::Compressed(string) => string.absorb(piece),
             Self::String(rope) => {
                 rope.append(piece);
                 Ok(())
@@ -224,6 +265,7 @@ impl<'a> Value<'a> {
         match self {
             Self::String(bytes) => Ok(Str::Small(bytes)),
             Self::Object(Object::String(rope)) => Ok(Str::Large(rope)),
+            Self::Object(Object::Compressed(string)) => Ok(Str::Compressed(string)),
             _ => Err(CommandError::WRONG_TYPE),
         }
     }
@@ -263,6 +305,7 @@ pub enum NewValue<'a> {
 pub enum Str<'a> {
     Small(&'a [u8]),
     Large(&'a Rope),
+    Compressed(&'a Compressed),
 }
 
 impl<'a> Str<'a> {
@@ -273,10 +316,11 @@ impl<'a> Str<'a> {
         match self {
             Self::Small(bytes) => bytes.len(),
             Self::Large(rope) => rope.len(),
+            Self::Compressed(string) => string.len(),
         }
     }
 
-    /// Copies the string only if it has several chunks.
+    /// Copies the string only if it has several chunks or is compressed.
     pub fn to_bytes(self) -> Cow<'a, [u8]> {
         match self {
             Self::Small(bytes) => bytes.into(),
@@ -284,21 +328,23 @@ impl<'a> Str<'a> {
                 [only] => only[..].into(),
                 chunks => chunks.concat().into(),
             },
+            Self::Compressed(string) => string.inflate().chunks().concat().into(),
         }
     }
 
     /// The parts of a range that lies within the string, in order.
     #[inline]
-    pub fn slices(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = &'a [u8]> + Clone {
+    pub fn slices(self, range: Range<usize>) -> impl DoubleEndedIterator<Item = Cow<'a, [u8]>> + Clone {
         match self {
-            Self::Small(bytes) => either::Left(std::iter::once(&bytes[range])),
-            Self::Large(rope) => either::Right(rope.slices(range)),
+            Self::Small(bytes) => either::Left(std::iter::once(bytes[range].into())),
+            Self::Large(rope) => either::Right(either::Left(rope.slices(range).map(Cow::Borrowed))),
+            Self::Compressed(string) => either::Right(either::Right(string.parts(range).map(Cow::Owned))),
         }
     }
 
     pub fn equals(self, mut other: &[u8]) -> bool {
         self.len() == other.len()
-            && self.slices(0..self.len()).all(|part| other.split_off(..part.len()) == Some(part))
+            && self.slices(0..self.len()).all(|part| other.split_off(..part.len()) == Some(&part))
     }
 
     #[inline]
@@ -311,6 +357,7 @@ impl<'a> Str<'a> {
         match self {
             Self::Small(bytes) => out.push(bytes),
             Self::Large(rope) => rope.chunks().iter().for_each(|chunk| out.push_shared(chunk)),
+            Self::Compressed(string) => string.write_to(0..string.len(), out),
         }
     }
 
@@ -326,6 +373,7 @@ impl<'a> Str<'a> {
         reply.bulk_with(range.len(), |out| match self {
             Self::Small(bytes) => out.push(&bytes[range]),
             Self::Large(rope) => rope.pieces(range).for_each(|piece| out.push_shared(&piece)),
+            Self::Compressed(string) => string.write_to(range, out),
         });
     }
 }

@@ -14,8 +14,8 @@ use seawall_wire::time::Mono;
 
 use super::call::{Call, Outcome, Retry, Step};
 use super::lane::{Holder, Part, has_not_run};
-use super::merge::{Combine, elements, is_error, is_null, text};
-use super::{Intake, LaneId};
+use super::merge::{Combine, elements, is_error, text};
+use super::{Intake, LaneId, holders};
 
 /// A client goes to the back of its key's queue after each round, so they are long.
 pub(super) const MAX_ROUND: Duration = Duration::from_secs(60);
@@ -27,40 +27,50 @@ const STALLED: Outcome = Ok(Step::Stalled(Intake::SetAside));
 
 /// Which word is a request's timeout.
 #[derive(Clone, Copy, Debug)]
-pub struct Timeout {
-    at: usize,
-    is_in_millis: bool,
+pub enum Timeout {
+    Seconds(usize),
+    Millis(usize),
+    /// None is, and the node waits this long.
+    Implied(Duration),
 }
 
 impl Timeout {
-    /// `None` for a read of streams that does not block.
+    /// `None` for a form of the command that does not block.
     pub fn find(spec: &Spec, args: Args<'_>) -> Option<Self> {
         use DataCommand::{List, SortedSet, Stream};
         let at = match spec.command {
+            _ if holders::waits_for_holder(spec) => return holders::timeout(spec, args),
             Command::Data(Stream(_)) => {
                 let options = args.first(spec.keys[0].find.positions(args).next()? - 1);
                 let at = Find::After { keyword: "block", from: 1 }.positions(options).next()?;
-                return Some(Self { at, is_in_millis: true });
+                return Some(Self::Millis(at));
             }
             Command::Data(List(ListCommand::BLMPop) | SortedSet(SortedSetCommand::BZMPop)) => 1,
             _ => args.len() - 1,
         };
-        Some(Self { at, is_in_millis: false })
+        Some(Self::Seconds(at))
     }
 
     fn deadline(self, args: Args<'_>, now: Mono) -> Option<Mono> {
-        let millis = match self.is_in_millis {
-            true => parse_int(&args[self.at])? as f64,
-            false => (str::from_utf8(&args[self.at]).ok()?.parse::<f64>().ok()? * 1000.0).ceil(),
+        let millis = match self {
+            Self::Implied(span) => return Some(now + span),
+            Self::Millis(at) => parse_int(&args[at])? as f64,
+            Self::Seconds(at) => (str::from_utf8(&args[at]).ok()?.parse::<f64>().ok()? * 1000.0).ceil(),
         };
         (0.0..MAX_MILLIS)
             .contains(&millis)
             .then(|| if millis == 0.0 { Mono::NEVER } else { now + Duration::from_millis(millis as u64) })
     }
 
-    fn word(self, span: Duration) -> String {
+    /// Makes a request wait for `span` if it can, and returns how long it will.
+    fn set(self, words: &mut [Vec<u8>], span: Duration) -> Duration {
         let millis = span.as_micros().div_ceil(1000).max(1);
-        if self.is_in_millis { millis.to_string() } else { format!("{}.{:03}", millis / 1000, millis % 1000) }
+        match self {
+            Self::Seconds(at) => words[at] = format!("{}.{:03}", millis / 1000, millis % 1000).into(),
+            Self::Millis(at) => words[at] = millis.to_string().into(),
+            Self::Implied(whole) => return whole,
+        }
+        span
     }
 }
 
@@ -68,6 +78,7 @@ impl Timeout {
 pub struct Blocked {
     words: Vec<Vec<u8>>,
     slot: Slot,
+    pub timeout: Timeout,
     /// `None` if the timeout is not valid, which the node is left to say.
     deadline: Option<Mono>,
     stage: Stage,
@@ -78,6 +89,8 @@ pub struct Blocked {
 enum Stage {
     /// It asks which ids these words, each a `$`, stand for, so that a repeat misses no entry.
     Resolving(Vec<usize>),
+    /// It tries a form that does not wait.
+    Probing,
     Due,
     Asked {
         lane: LaneId,
@@ -116,11 +129,17 @@ impl Blocked {
             call.send(call.shards.carrier(slot, call.protocol()), part, |out| out.bulks(newest));
             unresolved.push(key + count);
         }
+        let probe = holders::probe(spec, args);
+        if let Some(words) = &probe {
+            let part = Part { slot: Some(slot), ..call.part(Combine::Kept) };
+            call.send(call.shards.carrier(slot, call.protocol()), part, |out| out.bulks(words));
+        }
         Ok(Self {
+            timeout,
             words: args.iter().map(<[u8]>::to_vec).collect(),
             slot,
             deadline: timeout.deadline(args, call.now),
-            stage: Stage::Resolving(unresolved),
+            stage: if probe.is_some() { Stage::Probing } else { Stage::Resolving(unresolved) },
             retry: Retry::new(call.now),
         })
     }
@@ -134,7 +153,10 @@ impl Blocked {
                     self.words[at] = id.map_or(&b"0-0"[..], text).to_vec();
                 }
             }
-            Stage::Due => {}
+            Stage::Probing if let Some(reply) = holders::settled(spec, &replies[0]) => {
+                return call.answer(reply);
+            }
+            Stage::Probing | Stage::Due => {}
             Stage::Asked { lane, at } => {
                 let lane = &mut call.shards.lanes[lane];
                 (lane.holder, lane.quiet_until) = (None, Mono::PAST);
@@ -143,7 +165,9 @@ impl Blocked {
                 }
                 if has_not_run(&replies[0]) {
                     self.retry.postpone(call.now)?;
-                } else if !is_null(&replies[0]) || self.deadline.is_none_or(|end| end <= at + MAX_ROUND) {
+                } else if !holders::is_in_vain(spec, &replies[0])
+                    || self.deadline.is_none_or(|end| end <= at + MAX_ROUND)
+                {
                     return call.answer(&replies[0]);
                 }
             }
@@ -153,9 +177,7 @@ impl Blocked {
         }
         let lane = call.shards.hold(call.shards.owner(self.slot), call.protocol(), Holder::Caller)?;
         let round = self.deadline.map(|deadline| deadline.since(call.now).min(MAX_ROUND));
-        if let Some(round) = round {
-            self.words[timeout.at] = timeout.word(round).into();
-        }
+        let round = round.map(|round| timeout.set(&mut self.words, round));
         call.shards.lanes[lane].quiet_until = round.map_or(Mono::NEVER, |round| call.now + round);
         let part =
             Part { slot: Some(self.slot), is_write: spec.is(Flags::WRITE), ..call.part(Combine::Kept) };

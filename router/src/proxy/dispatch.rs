@@ -201,12 +201,24 @@ impl Proxy {
             }
             client.lane_protocol = client.reply.protocol;
         }
+        let flight = self.flights.timeout(spec, || client.requests.get(client.batch.start));
         match spec.command {
+            Command::Data(_) if flight.is_some() || client.modes.blocked.is_some() => {
+                self.block(id, spec, flight, now)
+            }
             Command::Data(_) if !spec.is(Flags::BLOCKING) => {
                 self.forward(id, spec, now).map(|()| Step::Forwarded)
             }
             _ => self.route_other(id, spec, now),
         }
+    }
+
+    /// A `GET` that has begun to wait goes on, even if its rule has gone meanwhile.
+    #[cold]
+    fn block(&mut self, id: ClientId, spec: &Spec, timeout: Option<Timeout>, now: Mono) -> Outcome {
+        let (mut call, modes) = self.call(id, now);
+        let timeout = timeout.or(modes.blocked.as_ref().map(|blocked| blocked.timeout));
+        Blocked::step(&mut modes.blocked, spec, timeout.expect("it waits or is about to"), &mut call)
     }
 
     #[inline(never)]

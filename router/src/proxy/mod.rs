@@ -12,6 +12,7 @@ mod dispatch;
 mod feeds;
 mod forward;
 mod gather;
+mod holders;
 mod lane;
 mod local;
 mod merge;
@@ -119,6 +120,7 @@ pub struct Proxy {
     process: Arc<Process>,
     unix_time: Box<dyn Fn() -> Duration>,
     splitter: Splitter,
+    flights: holders::Flights,
     subscribers: BTreeSet<ClientId>,
     /// Where the router's own replies are written before they take their turn.
     scratch: Reply,
@@ -126,13 +128,14 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn new(process: Arc<Process>, unix_time: Box<dyn Fn() -> Duration>) -> Self {
-        let (clients, shards, splitter, subscribers, scratch) = Default::default();
-        Self { clients, shards, process, unix_time, splitter, subscribers, scratch }
+        let (clients, shards, splitter, flights, subscribers, scratch) = Default::default();
+        Self { clients, shards, process, unix_time, splitter, flights, subscribers, scratch }
     }
 
     pub fn adopt(&mut self, map: Arc<ClusterMap>, now: Mono) {
         let (old, new) = (self.shards.snapshot(), Arc::clone(map.topology()));
         self.shards.adopt(map, now, &mut |answer| self.clients.deliver(answer));
+        self.flights = holders::Flights::of(&new);
         let mut have_slots_moved = false;
         for (id, shard) in new.shards() {
             let before = old.as_ref().and_then(|old| old.topology().shard(id));

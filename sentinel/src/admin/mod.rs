@@ -15,6 +15,7 @@ use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{Dialer, Platform};
 use seawall_wire::peer::{Hello, Link, OtherProtocol, Purpose, Release, Report, Stance};
 use seawall_wire::topology::group::{Replicated, SentinelId};
+use seawall_wire::topology::rules::Rule;
 use seawall_wire::topology::{Epoch, Move, ShardId, Topology};
 use serde::{Deserialize, Serialize};
 pub(crate) use serve::COMMIT_LIMIT;
@@ -35,6 +36,7 @@ pub enum Request {
     },
     Drain(Name),
     Rebalance(Vec<Move>),
+    Rules(Vec<Rule>),
     Regroup(Regroup),
     /// Has a new group take over the cluster that [`rebuild::gather`] found.
     Restore(Replicated),

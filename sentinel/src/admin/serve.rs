@@ -8,6 +8,7 @@ use openraft::{AsyncRuntime, ReadPolicy};
 use seawall_wire::io::Platform;
 use seawall_wire::peer::Link;
 use seawall_wire::topology::Process;
+use seawall_wire::topology::rules::check as check_rules;
 
 use super::{ANSWER_LIMIT, Answer, Request, Response, SentinelStatus, Status};
 use crate::change::Change;
@@ -97,6 +98,10 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                     self.commit(checked.map(|()| Change::Rebalance { version: topology.version, moves }))
                         .await,
                 )
+            }
+            Request::Rules(rules) => {
+                let edition = self.topology()?.rules_edition;
+                Some(self.commit(check_rules(&rules).map(|()| Change::Rules { edition, rules })).await)
             }
             Request::Drain(name) => {
                 let (reports, topology) = (self.status()?.reports, self.topology()?);

@@ -4,6 +4,7 @@
 //! without a wildcard, so a row without a handler does not compile.
 
 mod keys;
+pub mod patience;
 pub mod table;
 
 use std::sync::LazyLock;

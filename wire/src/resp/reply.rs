@@ -45,6 +45,15 @@ impl Reply {
         self.number_line(b':', number);
     }
 
+    /// RESP2 has 1 and 0 in their place.
+    pub fn boolean(&mut self, value: bool) {
+        if self.is_resp3() {
+            self.out.push(if value { b"#t\r\n" } else { b"#f\r\n" })
+        } else {
+            self.int(value.into())
+        }
+    }
+
     /// A length or a count, as an integer.
     #[inline]
     pub fn count(&mut self, count: usize) {

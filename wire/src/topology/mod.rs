@@ -1,6 +1,7 @@
 //! The cluster as the sentinels have committed it: its members, and who leads each shard.
 
 pub mod group;
+pub mod rules;
 pub mod scripts;
 
 use std::collections::BTreeMap;
@@ -187,6 +188,9 @@ pub struct Topology {
     pub sentinels: group::Group,
     /// For each shard, the last epoch that an operator asked to end, and its primary.
     pub failed_over: BTreeMap<ShardId, (Epoch, Name)>,
+    pub rules: Vec<rules::Rule>,
+    /// Rises each time that the rules are replaced.
+    pub rules_edition: u64,
 }
 
 impl Topology {
@@ -201,6 +205,8 @@ impl Topology {
             migration: None,
             sentinels: group::Group { id: cluster, addresses: Vec::new(), removed: Vec::new() },
             failed_over: BTreeMap::new(),
+            rules: Vec::new(),
+            rules_edition: 0,
         }
     }
 

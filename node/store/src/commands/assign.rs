@@ -10,7 +10,7 @@ use crate::clock::{Clock, Deadline};
 use crate::db::{Call, Db};
 use crate::entry::Entry;
 use crate::events::Class;
-use crate::value::{NewValue, Str};
+use crate::value::Str;
 
 const TIME_OPTIONS: [(&str, TimeForm); 4] = [
     ("ex", TimeForm::SECONDS),
@@ -103,16 +103,19 @@ impl<'a> Options<'a> {
         }
         let usage =
             if self.must_exist == Some(false) { entry.next_usage().guarded() } else { entry.next_usage() };
-        entry.put_used(
-            NewValue::String(value),
-            if self.other_lifetime { entry.deadline() } else { deadline },
-            usage,
-        );
+        let may_be_lock = usage.is_guarded() || self.comparison.is_some();
+        let deadline = deadline.map(|deadline| if may_be_lock { deadline } else { entry.jittered(deadline) });
+        entry.put_string(value, if self.other_lifetime { entry.deadline() } else { deadline }, usage);
         entry.announce(Class::STRING, "set");
         if deadline.is_some() {
             entry.announce(Class::GENERIC, "expire");
         }
     }
+}
+
+/// Does what a plain `SET` with a TTL does.
+pub fn assign_until(entry: &mut Entry<'_, '_>, value: &[u8], deadline: Deadline) {
+    Options::default().assign(entry, value, Some(deadline));
 }
 
 /// `SET key value [NX | XX | IFEQ value | ...] [GET] [EX s | PX ms | EXAT s | PXAT ms | KEEPTTL]`
@@ -171,6 +174,7 @@ pub fn get_and_expire(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Ou
     let deadline = if string.is_some() { options.deadline(clock, "getex")? } else { None };
     Str::reply(string, reply);
     if changes_lifetime && entry.exists() {
+        let deadline = deadline.map(|deadline| entry.jittered(deadline));
         expire::set_lifetime(&mut entry, deadline);
     }
     Ok(())

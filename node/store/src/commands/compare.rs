@@ -41,7 +41,7 @@ impl<'a> Comparison<'a> {
 
 fn digest_of(string: Str<'_>) -> String {
     let mut hasher = Xxh3Default::new();
-    string.slices(0..string.len()).for_each(|part| hasher.update(part));
+    string.slices(0..string.len()).for_each(|part| hasher.update(&part));
     format!("{:016x}", hasher.digest())
 }
 

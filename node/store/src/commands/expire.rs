@@ -43,6 +43,16 @@ impl TimeForm {
     }
 }
 
+/// The deadline that the first two words give, which are `EX seconds` or `PX milliseconds`.
+pub fn lifetime(words: Args<'_>, clock: Clock, command: &str) -> Result<Deadline, CommandError> {
+    let forms = [("ex", TimeForm::SECONDS), ("px", TimeForm::MILLIS)];
+    let (_, form) = forms.into_iter().find(|(name, _)| words.is(0, name)).ok_or(CommandError::SYNTAX)?;
+    let amount = words.int(1)?;
+    form.deadline(amount, clock)
+        .filter(|_| amount > 0)
+        .ok_or_else(|| CommandError::invalid_expire_time(command))
+}
+
 /// Whether `NX`, `XX`, `GT` and `LT` were given.
 #[derive(Clone, Copy, Default)]
 pub struct Conditions([bool; 4]);
@@ -78,6 +88,7 @@ pub fn expire(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, name: &str, f
     let new =
         form.deadline(call.int(2)?, db.clock()).ok_or_else(|| CommandError::invalid_expire_time(name))?;
     let mut entry = db.entry(call.key(0));
+    let new = entry.jittered(new);
     let is_allowed = entry.exists() && conditions.allow(entry.deadline(), new);
     if is_allowed {
         set_lifetime(&mut entry, Some(new));

@@ -5,10 +5,12 @@
 
 mod assign;
 mod bitmap;
+mod cache;
 mod compare;
 mod counter;
 mod expire;
 mod field_expiry;
+mod filter;
 mod geo;
 mod hash;
 mod hyperloglog;
@@ -16,6 +18,7 @@ mod keyspace;
 mod lcs;
 mod list;
 mod listing;
+mod lock;
 mod object;
 mod pop;
 mod scan;
@@ -24,13 +27,16 @@ mod sort;
 mod sorted_set;
 mod stream;
 mod string;
+mod throttle;
 mod words;
 
+pub(crate) use cache::{answer_busy, get_in_single_flight};
 use expire::TimeForm;
 pub(crate) use field_expiry::{MAX_UNIX_MS as MAX_FIELD_DEADLINE, expire_fields};
+pub(crate) use lock::is_lock;
 use seawall_wire::command::DataCommand;
 use seawall_wire::command::table::{
-    HashCommand, KeyspaceCommand, SetCommand, SortedSetCommand, StringCommand,
+    HashCommand, KeyspaceCommand, LimitCommand, SetCommand, SortedSetCommand, StringCommand,
 };
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
@@ -52,6 +58,13 @@ pub(crate) fn run(command: DataCommand, db: &mut Db<'_>, call: &Call<'_>, reply:
         DataCommand::Bitmap(command) => bitmap::run(command, db, call, reply),
         DataCommand::HyperLogLog(command) => hyperloglog::run(command, db, call, reply),
         DataCommand::Geo(command) => geo::run(command, db, call, reply),
+        DataCommand::Cache(command) => cache::run(command, db, call, reply),
+        DataCommand::Limit(LimitCommand::Acquire) => lock::acquire(db, call, reply),
+        DataCommand::Limit(LimitCommand::Renew) => lock::renew(db, call, reply),
+        DataCommand::Limit(LimitCommand::Release) => lock::release(db, call, reply),
+        DataCommand::Limit(LimitCommand::Throttle) => throttle::throttle(db, call, reply),
+        DataCommand::Bloom(command) => filter::bloom::run(command, db, call, reply),
+        DataCommand::Cuckoo(command) => filter::cuckoo::run(command, db, call, reply),
     }
 }
 

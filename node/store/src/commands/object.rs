@@ -43,7 +43,8 @@ pub fn encoding(item: Item<'_>, reply: &mut Reply) -> Outcome {
             Type::Hash | Type::Set => "hashtable",
             Type::List => "quicklist",
             Type::SortedSet => "skiplist",
-            Type::String => "raw",
+            Type::String | Type::Bloom | Type::Cuckoo => "raw",
+            Type::Compressed => "compressed",
             Type::Stream => "stream",
         },
     });

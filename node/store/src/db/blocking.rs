@@ -3,6 +3,9 @@
 //! A blocked command queues on its keys. Whoever changes one of them runs the queued writes again
 //! in their order of arrival, before letting go of the slot, and leaves each its reply. Reads, and
 //! everything on a replica, are only woken, and try again on their own workers.
+//!
+//! So is the first who waits for a lock, since one may expire where nothing may be granted. A free
+//! lock is kept for that waiter.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,6 +13,7 @@ use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use seawall_wire::command::table::{CacheCommand, LimitCommand, StringCommand};
 use seawall_wire::command::{self, DataCommand, Flags};
 use seawall_wire::database::Database;
 use seawall_wire::output::Output;
@@ -18,11 +22,17 @@ use seawall_wire::slot::Slot;
 use seawall_wire::topology::Epoch;
 
 use super::{Authority, Call, Context, Db, Suspension};
+use crate::clock::Deadline;
 use crate::commands;
 use crate::events::{Class, Observer};
 use crate::interests::Interest;
 use crate::key::{Key, KeyRef};
 use crate::value::Type;
+
+/// The commands that wait for the holder of a lease or lock.
+const FILL: DataCommand = DataCommand::Cache(CacheCommand::Get);
+const GET: DataCommand = DataCommand::String(StringCommand::Get);
+const LOCK: DataCommand = DataCommand::Limit(LimitCommand::Acquire);
 
 /// What a command that has found nothing wants to wait for.
 pub struct Block {
@@ -49,8 +59,8 @@ pub struct Waiter {
 pub enum Wake {
     /// [`Db::retry`] may now succeed.
     Retry,
-    /// It has run, in this epoch if on a primary, and has left its queues.
-    Served(Output, Option<Epoch>),
+    /// It has run, and has left its queues. On a primary it tells the epoch, and the frame that must be confirmed or 0.
+    Served(Output, Option<(Epoch, u64)>),
 }
 
 impl Waiter {
@@ -71,6 +81,21 @@ impl Waiter {
 
     pub fn take_wake(&self) -> Option<Wake> {
         self.mailbox.lock().0.take()
+    }
+
+    /// The reply once its time is up.
+    pub fn give_up(&self, reply: &mut Reply) {
+        match self.command {
+            FILL => commands::answer_busy(reply),
+            GET | LOCK => reply.null(),
+            _ => reply.null_array(),
+        }
+    }
+
+    pub(super) fn wake_if_behind_holder(&self) {
+        if matches!(self.command, FILL | GET | LOCK) {
+            self.wake(Wake::Retry);
+        }
     }
 
     fn wake(&self, new: Wake) {
@@ -130,10 +155,25 @@ impl Db<'_> {
         !self.is_atomic
     }
 
-    /// Runs a waiter's command again, unless it has been served.
-    pub fn retry(&mut self, waiter: &Arc<Waiter>) {
+    /// Like [`Db::block`], until the key changes or its holder's time is up. It also returns false for no time.
+    pub(crate) fn block_on_holder(&mut self, timeout: Duration, until: Option<Deadline>) -> bool {
+        self.holder_until = until;
+        !timeout.is_zero() && self.block(Block { kind: None, timeout: Some(timeout), request: None })
+    }
+
+    /// Whether nobody has waited longer for the key's lock than the present command.
+    pub(crate) fn is_next_in_turn(&self, key: Key<'_>) -> bool {
+        self.first_in_turn(key).is_none_or(|first| Some(first.ticket) == self.ticket)
+    }
+
+    /// Runs a waiter's command again, unless it has been served. Returns when time alone may let it succeed.
+    pub fn retry(&mut self, waiter: &Arc<Waiter>) -> Option<Duration> {
+        self.holder_until = None;
         self.run_again(waiter);
+        let millis =
+            self.holder_until.map(|until| until.saturating_sub(self.clock().shard_ms).max(0) as u64 + 1);
         self.unlock();
+        millis.map(Duration::from_millis)
     }
 
     /// Takes a waiter out of its queues. It may have been served just before.
@@ -183,11 +223,19 @@ impl Db<'_> {
                     (Some(Type::Stream), None) => {}
                     (Some(_), None) => break,
                     (Some(wanted), Some(found)) if wanted != found => {}
+                    _ if waiter.command == LOCK => {
+                        waiter.wake(Wake::Retry);
+                        break;
+                    }
                     _ if waiter.is_write => self.run_again(&waiter),
                     _ => waiter.wake(Wake::Retry),
                 }
             }
         }
+    }
+
+    fn first_in_turn(&self, key: Key<'_>) -> Option<&Arc<Waiter>> {
+        self.held(key.slot)?.interests.get(key)?.waiters.values().find(|waiter| waiter.command == LOCK)
     }
 
     fn next_waiter(&self, key: Key<'_>, from: u64) -> Option<Arc<Waiter>> {
@@ -204,17 +252,24 @@ impl Db<'_> {
         self.select(waiter.database);
         let mut reply = Reply::new(waiter.protocol);
         let outer = self.suspension.take();
-        if let Err(error) = commands::run(waiter.command, self, &call, &mut reply) {
+        let own = (std::mem::take(&mut self.wants_confirmation), self.take_waived());
+        self.ticket = Some(waiter.ticket);
+        if let Err(error) = self.run(waiter.command, &call, &mut reply) {
             reply.error(&error);
         }
+        let frame = if self.wants_confirmation { self.context.store.lanes.open_frame() } else { 0 };
+        ((self.wants_confirmation, self.waived), self.ticket) = (own, None);
         // A waiter gets its reply whole.
         if let Some(Suspension::Steps(mut steps)) = std::mem::replace(&mut self.suspension, outer) {
             while steps(self, &mut reply) {}
         }
         if self.block.take().is_none() {
             self.dequeue(waiter, &call);
-            let epoch =
-                if let Authority::Primary(epoch) = self.context.authority { Some(epoch) } else { None };
+            let epoch = if let Authority::Primary(epoch) = self.context.authority {
+                Some((epoch, frame))
+            } else {
+                None
+            };
             waiter.wake(Wake::Served(reply.out, epoch));
         }
         self.select(database);
@@ -231,6 +286,9 @@ impl Db<'_> {
     fn dequeue(&mut self, waiter: &Waiter, call: &Call<'_>) {
         for key in call.keys() {
             self.slot(key.slot).0.interests.update(key, |interest| interest.waiters.remove(&waiter.ticket));
+            if waiter.command == LOCK {
+                self.first_in_turn(key).inspect(|next| next.wake(Wake::Retry));
+            }
         }
     }
 }

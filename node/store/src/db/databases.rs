@@ -8,6 +8,7 @@ use super::Db;
 use crate::events::Class;
 use crate::interests::Interest;
 use crate::log::Effect;
+use crate::notes::Note;
 use crate::tally::Keys;
 
 impl Db<'_> {
@@ -53,7 +54,7 @@ impl Db<'_> {
             context.signal(slot, &mut interest, false);
             data.interests.put_back(interest);
         }
-        let has_keys = data.items.len() > 0;
+        let has_keys = data.items.len() > 0 || data.notes_after(None).is_some();
         self.unlock();
         if has_keys {
             self.drop_slots([slot]);
@@ -70,8 +71,9 @@ impl Db<'_> {
         }
         let mut has_dropped_any = false;
         for slot in slots {
+            let had_notes = self.clear_notes(slot, &Note::ALL);
             let (data, context) = self.slot(slot);
-            if data.items.len() == 0 {
+            if data.items.len() == 0 && !had_notes {
                 continue;
             }
             for mut interest in data.interests.take_all() {
@@ -94,6 +96,17 @@ impl Db<'_> {
         self.unlock();
     }
 
+    /// Drops some kinds of a locked slot's notes without an effect. Returns whether there were any.
+    fn clear_notes(&mut self, slot: Slot, kinds: &[Note]) -> bool {
+        let (data, context) = self.slot(slot);
+        if data.notes_after(None).is_none() {
+            return false;
+        }
+        data.interests.update_notes(|notes| kinds.iter().for_each(|&note| notes.clear(note, slot, context)));
+        data.interests.waiters().for_each(|waiter| waiter.wake_if_behind_holder());
+        true
+    }
+
     /// It needs every lane. Listeners and waiters stay with their database's number.
     pub(crate) fn swap(&mut self, one: Database, other: Database) {
         assert!(self.is_exclusive());
@@ -103,6 +116,7 @@ impl Db<'_> {
             for slot in from.slots() {
                 if self.peek(slot, |data| !data.interests.is_empty()) {
                     self.reach(slot);
+                    self.clear_notes(slot, &[Note::Lease]);
                     moving
                         .extend(self.slot(slot).0.interests.take_all().map(|interest| (slot, to, interest)));
                 }

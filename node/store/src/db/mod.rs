@@ -5,6 +5,7 @@ mod call;
 mod databases;
 mod locks;
 mod room;
+mod ruled;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ pub use blocking::{Waiter, Wake};
 pub(crate) use call::Call;
 use parking_lot::MutexGuard;
 pub use room::Room;
-use seawall_wire::command::DataCommand;
+pub use ruled::{Rules, RulesCopy};
+use seawall_wire::command::{DataCommand, Flags};
 use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Reply};
@@ -24,9 +26,8 @@ use seawall_wire::time::Mono;
 use seawall_wire::topology::Epoch;
 use smallvec::SmallVec;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Deadline};
 use crate::collections::{Collection, View};
-use crate::commands;
 use crate::entry::{self, Entry};
 use crate::events::Class;
 use crate::eviction::Policy;
@@ -78,6 +79,13 @@ pub(crate) struct Context<'s> {
     pub load: Load,
     /// The keys to look at when the command ends: changed ones that have waiters, and expired ones.
     pub ready: VecDeque<(Slot, Box<[u8]>)>,
+    pub topology_version: u64,
+    pub has_rules: bool,
+    /// Some key of the present command has a rule.
+    pub is_ruled: bool,
+    /// A key was found missing in a slot that may have notes.
+    pub has_missed: bool,
+    pub has_added_notes: bool,
 }
 
 /// Holds a lane. The log cannot be cut through that lane until it is dropped, so keep it briefly
@@ -91,13 +99,19 @@ pub struct Db<'s> {
     /// Locks are kept from one command to the next, and nothing is suspended.
     is_atomic: bool,
     wants_confirmation: bool,
+    waived: Flags,
     block: Option<Box<Block>>,
+    /// When the lease or lock that the last blocked command waits for runs out.
+    holder_until: Option<Deadline>,
+    /// The waiter whose command is being run again.
+    ticket: Option<u64>,
     suspension: Option<Suspension>,
 }
 
 impl<'s> Db<'s> {
     #[inline]
-    pub(crate) fn new(store: &'s Store, journal: Journal<'s>) -> Self {
+    pub(crate) fn new(store: &'s Store, mut journal: Journal<'s>) -> Self {
+        let has_rules = store.rules.renew(&mut journal.tools().rules);
         let context = Context {
             store,
             journal,
@@ -110,6 +124,11 @@ impl<'s> Db<'s> {
             seconds: u32::MAX,
             load: Load::default(),
             ready: VecDeque::new(),
+            topology_version: 0,
+            has_rules,
+            is_ruled: false,
+            has_missed: false,
+            has_added_notes: false,
         };
         Self {
             locked: SmallVec::new(),
@@ -118,7 +137,10 @@ impl<'s> Db<'s> {
             space: store.spaces.get(0),
             is_atomic: false,
             wants_confirmation: false,
+            waived: Flags::empty(),
             block: None,
+            holder_until: None,
+            ticket: None,
             suspension: None,
         }
     }
@@ -133,6 +155,12 @@ impl<'s> Db<'s> {
     /// Acts as a replica of another shard, whose changes go into this shard's log.
     pub fn act_as_importer(&mut self, now: Mono) {
         self.context.journal.begin_batch(true, now);
+    }
+
+    /// Names the topology that gives it its authority, which fencing tokens start from.
+    #[inline]
+    pub fn act_in(&mut self, topology_version: u64) {
+        self.context.topology_version = topology_version;
     }
 
     /// Names the client whose commands follow, for those who hear of their changes.
@@ -192,7 +220,7 @@ impl<'s> Db<'s> {
     ) -> Result<(), CommandError> {
         let call = Call { args, keys, space: self.space };
         self.lock_keys(&call);
-        let outcome = commands::run(command, self, &call, reply);
+        let outcome = self.run(command, &call, reply);
         if let Some(listener) = listener {
             call.keys().for_each(|key| self.entry(key).listen(listener));
         }
@@ -344,6 +372,9 @@ impl<'s> Db<'s> {
 impl Drop for Db<'_> {
     #[inline]
     fn drop(&mut self) {
+        if self.context.has_added_notes && self.locked.is_empty() {
+            self.trim_notes();
+        }
         self.publish_load();
         let (store, admitted) = (self.context.store, &mut self.context.journal.tools().admitted);
         if admitted.len() >= MAX_UNTOLD_KEYS

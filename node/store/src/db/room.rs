@@ -1,6 +1,7 @@
 //! Making room for writes.
 
 use super::Db;
+use crate::notes::Note;
 
 /// One step evicts this share of the data beyond what it must, but no more than `MAX_MARGIN_BYTES`.
 const MARGIN_SHARE: i64 = 2048;
@@ -33,10 +34,12 @@ impl Db<'_> {
             return Room::Exhausted;
         } else if excess <= 0 || store.has_litter() {
             store.tidy_step();
-        } else {
+        } else if !self.trim_notes() {
             let mut evictor = store.evictor.lock();
             evictor.admit(&mut self.context.journal.tools().admitted, store);
-            if !evictor.step(self, excess + (ceiling / MARGIN_SHARE).min(MAX_MARGIN_BYTES)) {
+            if !evictor.step(self, excess + (ceiling / MARGIN_SHARE).min(MAX_MARGIN_BYTES))
+                && !self.shed_notes(Note::Stale, 0)
+            {
                 return Room::Exhausted;
             }
         }
@@ -44,7 +47,7 @@ impl Db<'_> {
     }
 
     #[inline]
-    pub(super) fn publish_load(&mut self) {
+    pub(crate) fn publish_load(&mut self) {
         self.context.store.load.add(std::mem::take(&mut self.context.load));
     }
 }

@@ -1,6 +1,8 @@
 //! Changes to a part of a value, which replicas repeat as commands.
 
 use seawall_wire::error::CommandError;
+use seawall_wire::resp::Args;
+use smallvec::SmallVec;
 
 use super::Entry;
 use crate::collections::{Collection, Edit, View};
@@ -79,6 +81,16 @@ impl Entry<'_, '_> {
         Some(outcome)
     }
 
+    /// Like [`Entry::patch`], for a change that tells afterwards which command repeats it, if it did
+    /// anything. Returns whether it did.
+    pub fn amend<'w>(&mut self, change: impl FnOnce(&mut Object) -> Option<SmallVec<[&'w [u8]; 8]>>) -> bool {
+        let before = self.weight();
+        let command = self.place.and_then(|place| self.slot.items.object_mut(place)).and_then(change);
+        self.settle(before);
+        self.touch();
+        command.map(|words| self.record(Effect::Patch(Words(&words, Args::EMPTY)))).is_some()
+    }
+
     /// Overwrites part of a string, padding it with zeros as needed, and returns its new length.
     /// The key must be absent or hold a string.
     pub fn write_at(&mut self, offset: usize, bytes: &[u8]) -> usize {
@@ -105,6 +117,11 @@ impl Entry<'_, '_> {
                 grown.resize(len, 0);
                 grown[offset..end].copy_from_slice(bytes);
                 NewValue::String(&grown)
+            }
+            Str::Compressed(old) => {
+                let mut rope = old.inflate();
+                rope.write(offset, bytes);
+                NewValue::Object(Object::String(rope))
             }
             Str::Small(old) => {
                 let mut rope = Rope::new(old);

@@ -5,7 +5,9 @@
 
 mod account;
 mod edit;
+mod notes;
 mod read;
+mod terms;
 
 use std::sync::Arc;
 
@@ -20,6 +22,7 @@ use crate::interests::Listener;
 use crate::key::Key;
 use crate::log::Effect;
 use crate::memory::{Item, NewItem};
+use crate::notes::Note;
 use crate::slot::SlotData;
 use crate::table::Place;
 use crate::usage::Usage;
@@ -37,6 +40,9 @@ impl<'a, 's> Entry<'a, 's> {
     #[inline(always)]
     pub fn find(slot: &'a mut SlotData, context: &'a mut Context<'s>, key: Key<'a>) -> Self {
         let place = look_up(slot, context, &key);
+        if place.is_none() && !slot.interests.is_empty() {
+            context.has_missed = true;
+        }
         Self { place, slot, context, key }
     }
 
@@ -193,7 +199,10 @@ impl<'a, 's> Entry<'a, 's> {
     fn expire(&mut self) {
         if self.context.authority != Authority::Replica {
             let is_by_deadline = self.context.clock.has_passed(self.deadline());
-            self.delete_unasked();
+            match self.note(Note::Window).and_then(Item::deadline) {
+                Some(stale_until) => self.retire(stale_until, Self::delete_unasked),
+                None => self.delete_unasked(),
+            }
             if is_by_deadline {
                 self.context.journal.tally().expired.add(1);
                 self.announce(Class::EXPIRED, "expired");
@@ -214,7 +223,7 @@ impl<'a, 's> Entry<'a, 's> {
     #[inline]
     fn write(&mut self, value: NewValue<'_>, deadline: Option<Deadline>, usage: Usage) -> Place {
         self.slot.used_at = self.context.seconds;
-        let mut new = NewItem::new(self.key.bytes, value, deadline, usage);
+        let mut new = NewItem::new(self.key.bytes, value, deadline, usage.unpinned());
         if let Some(place) = self.place {
             let Err(unlike) = self.slot.items.replace_alike(place, new) else {
                 deadline.inspect(|&due| self.note_due(place, due.min(LAST_DUE)));
@@ -270,6 +279,7 @@ impl<'a, 's> Entry<'a, 's> {
 
     #[cold]
     fn signal_interested(&mut self) {
+        self.void_fills();
         let (key, interests) = (self.key, &mut self.slot.interests);
         if interests.get(key).is_some() {
             interests.update(key, |interest| self.context.signal(key.slot, interest, false));

@@ -9,16 +9,19 @@
 
 mod ghosts;
 mod hand;
+mod pins;
 mod policy;
 mod probation;
 
 use ghosts::{Ghosts, Part};
 use hand::Hand;
+use pins::Unpinning;
 pub(crate) use policy::Rule;
 pub use policy::{Policy, UnknownPolicy};
 use probation::Probation;
 use smallvec::SmallVec;
 
+use crate::commands::is_lock;
 use crate::db::Db;
 use crate::key::{KeyMark, KeyRef};
 use crate::space::Space;
@@ -42,6 +45,7 @@ pub struct Evictor {
     probation: Probation,
     ghosts: Ghosts,
     hand: Hand,
+    unpinning: Unpinning,
 }
 
 /// How many keys the policy may evict.
@@ -54,8 +58,8 @@ struct Census {
 impl Census {
     fn new(totals: &Tally, policy: Policy) -> Self {
         let (all, guarded) = match policy.is_volatile {
-            true => (totals.keys_with_deadline, totals.guarded.with_deadline),
-            false => (totals.keys, totals.guarded.all),
+            true => (totals.keys_with_deadline - totals.pinned.with_deadline, totals.guarded.with_deadline),
+            false => (totals.keys - totals.pinned.all, totals.guarded.all),
         };
         let ordinary = if policy.rule == Rule::Adaptive { all - guarded } else { all };
         Self { all: all.max(0) as usize, ordinary: ordinary.max(0) as usize }
@@ -84,10 +88,11 @@ impl Evictor {
 
     /// Evicts `bytes`, or as much as one step allows. Returns false if no key may be evicted.
     pub fn step(&mut self, db: &mut Db<'_>, bytes: i64) -> bool {
+        let is_unpinning = self.unpinning.step(db);
         let (totals, policy) = (db.context.store.totals(), db.context.policy);
         let census = Census::new(&totals, policy);
         if policy.rule == Rule::Never || census.all == 0 {
-            return false;
+            return is_unpinning;
         }
         let (goal, item_bytes) = (db.context.load.bytes - bytes, totals.typical_item_bytes());
         let is_adaptive = policy.rule == Rule::Adaptive;
@@ -181,6 +186,9 @@ impl Evictor {
             };
             if spares_guarded && usage.is_guarded() {
                 return;
+            }
+            if entry.item().is_some_and(is_lock) || entry.terms().is_pinned {
+                return entry.pin();
             }
             if part == Part::Probation && usage.count() > 1 && !census.are_ordinary_scarce() {
                 return entry.set_count(1);

@@ -70,7 +70,7 @@ impl Policy {
 
     #[inline]
     pub(crate) fn may_evict(self, item: Item<'_>) -> bool {
-        !self.is_volatile || item.deadline().is_some()
+        !item.usage().is_pinned() && (!self.is_volatile || item.deadline().is_some())
     }
 
     /// The usage of a new key.

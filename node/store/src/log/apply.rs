@@ -13,6 +13,7 @@ use crate::commands::{self, MAX_FIELD_DEADLINE};
 use crate::db::{Call, Db};
 use crate::key::{Key, KeyRef};
 use crate::memory::NewItem;
+use crate::notes::Note;
 use crate::space::{STORE_SLOTS, Space};
 use crate::store::Store;
 use crate::usage::Usage;
@@ -132,7 +133,10 @@ impl Applier {
             db.unlock();
             db.lock([key.slot]);
         }
-        if !self.staged.is_empty() && self.apply_to_staged(db, effect, located)? {
+        if !self.staged.is_empty()
+            && !matches!(head.kind, Kind::Note | Kind::Retire)
+            && self.apply_to_staged(db, effect, located)?
+        {
             return Ok(());
         }
         match head.kind {
@@ -164,6 +168,15 @@ impl Applier {
             }
             Kind::Deadline => db.entry(key).set_deadline(head.deadline),
             Kind::Used => db.entry(key).set_count(head.usage.count()),
+            Kind::Note => {
+                let note =
+                    *Note::ALL.get(usize::from(head.usage.0)).filter(|it| it.is_logged()).ok_or(Malformed)?;
+                match head.deadline {
+                    Some(deadline) => db.entry(key).set_note(note, body, deadline),
+                    None => db.entry(key).drop_note(note),
+                }
+            }
+            Kind::Retire => db.entry(key).retire(head.deadline.ok_or(Malformed)?, |_| {}),
             Kind::Delete => _ = db.entry(key).delete(),
             Kind::DropSlot => {
                 db.unlock();

@@ -10,6 +10,7 @@ use seawall_wire::slot::Slot;
 
 use super::effect::{Effect, Head, Kind, Origin, Received};
 use super::lanes::{Run, next_stamp};
+use crate::notes::Note;
 use crate::slot::SlotData;
 use crate::space::slots_of;
 use crate::store::{Cursor, Store};
@@ -18,6 +19,8 @@ use crate::value::{Object, Value};
 const STEP_BYTES: usize = 256 << 10;
 /// Whole segments are copied at once while their items are about this small.
 const SEGMENT_ITEMS: usize = 1_000;
+const NOTES_AT_ONCE: usize = 64;
+const MAX_NOTE_BYTES: usize = 16 << 10;
 
 /// Walks every key once. A receiver that starts empty, and gets every frame from the one that was
 /// open at the start with these runs added, is an exact copy at the frame of the last run.
@@ -25,6 +28,8 @@ const SEGMENT_ITEMS: usize = 1_000;
 /// A value outside its cell is frozen under its slot's lock, and then sent in pieces without it.
 pub struct Copier {
     cursor: Option<Cursor>,
+    /// Set once the slot's keys are done and its notes follow.
+    table: Option<Note>,
     end: Slot,
     stamp: u64,
     frozen: Vec<Frozen>,
@@ -49,6 +54,7 @@ impl Copier {
         Self {
             cursor: Some(Cursor { slot: *slots.start(), position: 0 }),
             end: slots.end() + 1,
+            table: None,
             stamp: 0,
             frozen: Vec::new(),
             _counted: store.copiers.clone(),
@@ -66,16 +72,55 @@ impl Copier {
         while out.len() < STEP_BYTES {
             match (self.frozen.pop(), self.cursor) {
                 (Some(frozen), _) => self.send_piece(frozen, store, &mut out),
-                (None, Some(cursor)) => self.send_items(cursor, wanted, store, &mut out),
+                (None, Some(cursor)) => self.send_some(cursor, wanted, store, &mut out),
                 (None, None) => break,
             }
         }
         out.take_pieces()
     }
 
-    fn send_items(&mut self, cursor: Cursor, wanted: usize, store: &Store, out: &mut Output) {
-        let (slot, SlotData { items, stamp, .. }) = (cursor.slot, &mut *store.lock(cursor.slot));
-        let next = items.scan(cursor.position, wanted, &store.hasher, |item| {
+    fn send_some(&mut self, cursor: Cursor, wanted: usize, store: &Store, out: &mut Output) {
+        let data = &mut *store.lock(cursor.slot);
+        let mut next = match self.table {
+            None => self.send_items(cursor, wanted, data, store, out),
+            Some(note) => self.send_notes(note, cursor, data, store, out),
+        };
+        if next.is_none() {
+            self.table = data.notes_after(self.table);
+            next = self.table.map(|_| 0);
+        }
+        self.cursor = cursor.after(next, self.end);
+    }
+
+    /// A large stale value is left out, which only makes it a miss.
+    fn send_notes(
+        &mut self,
+        note: Note,
+        cursor: Cursor,
+        data: &mut SlotData,
+        store: &Store,
+        out: &mut Output,
+    ) -> Option<u32> {
+        let (slot, items) = (cursor.slot, data.interests.note_table(note).filter(|_| note.is_logged())?);
+        items.scan(cursor.position, NOTES_AT_ONCE, &store.hasher, |item| {
+            if let Some(value) = item.value().string().ok().filter(|value| value.len() <= MAX_NOTE_BYTES) {
+                let origin =
+                    Origin { stamp: next_stamp(&mut self.stamp, &mut data.stamp), slot, joined: false };
+                Effect::Note(note, item.deadline(), &value.to_bytes()).encode(|_| origin, item.key(), out);
+            }
+        })
+    }
+
+    fn send_items(
+        &mut self,
+        cursor: Cursor,
+        wanted: usize,
+        data: &mut SlotData,
+        store: &Store,
+        out: &mut Output,
+    ) -> Option<u32> {
+        let (slot, SlotData { items, stamp, .. }) = (cursor.slot, data);
+        items.scan(cursor.position, wanted, &store.hasher, |item| {
             let origin = Origin { stamp: next_stamp(&mut self.stamp, stamp), slot, joined: false };
             let Value::Object(object) = item.value() else {
                 return Effect::Put(item).encode(|_| origin, item.key(), out);
@@ -87,8 +132,7 @@ impl Copier {
                 object: object.clone(),
                 next_piece: 0,
             });
-        });
-        self.cursor = cursor.after(next, self.end);
+        })
     }
 
     fn send_piece(&mut self, frozen: Frozen, store: &Store, out: &mut Output) {

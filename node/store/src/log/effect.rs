@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 use crate::clock::Deadline;
 use crate::collections::pack::push_number;
 use crate::memory::Item;
+use crate::notes::Note;
 use crate::space::STORE_SLOTS;
 use crate::usage::Usage;
 use crate::value::{Type, Value};
@@ -39,6 +40,10 @@ pub enum Effect<'a> {
     DropSlot,
     /// The key has become hot, which a successor will want to know.
     Used(Usage),
+    /// Sets a note, or without a deadline drops it. Its kind takes the place of the usage.
+    Note(Note, Option<Deadline>, &'a [u8]),
+    /// Keeps the key's value as a stale one until then.
+    Retire(Deadline),
 }
 
 /// The words of a command: some made up, and then some from a request.
@@ -72,9 +77,11 @@ pub enum Kind {
     Delete,
     DropSlot,
     Used,
+    Note,
+    Retire,
 }
 
-const KINDS: [Kind; 9] = [
+const KINDS: [Kind; 11] = [
     Kind::Put,
     Kind::Open,
     Kind::Piece,
@@ -84,6 +91,8 @@ const KINDS: [Kind; 9] = [
     Kind::Delete,
     Kind::DropSlot,
     Kind::Used,
+    Kind::Note,
+    Kind::Retire,
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -194,6 +203,17 @@ impl Effect<'_> {
                 Head { deadline, ..Head::new(first, Kind::Deadline) }.encode(key, 0, out)
             }
             Self::Used(usage) => Head { usage, ..Head::new(first, Kind::Used) }.encode(key, 0, out),
+            Self::Note(note, deadline, value) => {
+                Head { usage: Usage(note as u8), deadline, ..Head::new(first, Kind::Note) }.encode(
+                    key,
+                    value.len(),
+                    out,
+                );
+                out.push(value);
+            }
+            Self::Retire(until) => {
+                Head { deadline: Some(until), ..Head::new(first, Kind::Retire) }.encode(key, 0, out)
+            }
             Self::Delete => Head::new(first, Kind::Delete).encode(key, 0, out),
             Self::DropSlot => Head::new(first, Kind::DropSlot).encode(key, 0, out),
         }

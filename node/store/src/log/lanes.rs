@@ -10,6 +10,7 @@ use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
 use super::effect::{Effect, Origin};
+use crate::db::RulesCopy;
 use crate::key::KeyMark;
 use crate::tally::LaneTally;
 
@@ -35,6 +36,8 @@ pub struct Tools {
     pub random: fastrand::Rng,
     /// New keys that the evictor has not yet been told of.
     pub admitted: Vec<KeyMark>,
+    pub rules: RulesCopy,
+    pub jitter_phase: u64,
 }
 
 #[repr(align(128))]
@@ -48,7 +51,13 @@ impl Lanes {
     pub(crate) fn new(count: usize, seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let lane = |_| {
-            let tools = Tools { scratch: Vec::new(), random: random.fork(), admitted: Vec::new() };
+            let tools = Tools {
+                scratch: Vec::new(),
+                random: random.fork(),
+                admitted: Vec::new(),
+                rules: RulesCopy::default(),
+                jitter_phase: random.u64(..),
+            };
             let buffers = Buffers { runs: Default::default(), stamp: 0, tools };
             Lane { buffers: buffers.into(), tally: LaneTally::default() }
         };

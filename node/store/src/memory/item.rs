@@ -111,10 +111,11 @@ impl<'a> NewItem<'a> {
         cell_size(self.header.len())
     }
 
-    /// Whether neither is boxed, and both are the same in size, in having a deadline and in being guarded.
+    /// Whether neither is boxed, and both are the same in size, in having a deadline and in being guarded or pinned.
     #[inline]
     pub(super) fn is_like(&self, old: Item<'_>) -> bool {
-        let (new, guard) = (self.header.0, u32::from(Usage::default().guarded().0) << Header::USAGE_SHIFT);
+        let (new, guard) =
+            (self.header.0, u32::from(Usage::default().guarded().pinned().0) << Header::USAGE_SHIFT);
         (new | old.header.0) & Header::IS_BOXED == 0
             && (new ^ old.header.0) & (Header::HAS_DEADLINE | guard) == 0
             && self.cell_size() == old.cell_size()

@@ -3,7 +3,7 @@
 mod housekeeping;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicI64, AtomicU16, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use crate::big_keys::BigKeys;
 use crate::budget::Budget;
 use crate::compaction::Compaction;
-use crate::db::Db;
+use crate::db::{Db, Rules};
 use crate::events::{Class, Observer};
 use crate::eviction::Evictor;
 use crate::expiry::Dues;
@@ -26,6 +26,7 @@ use crate::key::{KeyHasher, KeyRef};
 use crate::litter::Litter;
 use crate::log::Lanes;
 use crate::memory::{Arena, Items, Pool, prefetch};
+use crate::notes::Ledger;
 use crate::slot::{SlotData, SlotLock};
 use crate::slot_stats::SlotStats;
 use crate::space::{STORE_SLOTS, Space, Spaces};
@@ -74,6 +75,10 @@ pub struct Store {
     pub(crate) copiers: Arc<()>,
     pub(crate) load: SharedLoad,
     pub(crate) tickets: Box<AtomicU64>,
+    pub rules: Rules,
+    pub(crate) ledger: Box<Ledger>,
+    /// The latest fencing token.
+    pub(crate) last_token: Box<AtomicI64>,
 }
 
 impl Store {
@@ -108,6 +113,9 @@ impl Store {
             copiers: Arc::default(),
             load: SharedLoad::default(),
             tickets: Box::default(),
+            rules: Rules::default(),
+            ledger: Ledger::new(memory_limit).into(),
+            last_token: Box::default(),
         }
     }
 
@@ -202,7 +210,12 @@ impl Store {
     }
 
     pub fn totals(&self) -> Tally {
-        let mut sum = Tally { bytes: self.load.bytes(), guarded: self.load.guarded(), ..Tally::default() };
+        let mut sum = Tally {
+            bytes: self.load.bytes(),
+            guarded: self.load.guarded(),
+            pinned: self.load.pinned(),
+            ..Tally::default()
+        };
         self.lanes.tallies().for_each(|tally| tally.add_to(&mut sum));
         sum
     }

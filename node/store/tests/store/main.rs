@@ -1,8 +1,12 @@
 //! The store through its public interface, with no socket and no real clock.
 
 mod blocking;
+mod fills;
+mod filters;
+mod limits;
 mod memory;
 mod replication;
+mod rules;
 mod streams;
 mod transcripts;
 
@@ -22,12 +26,15 @@ struct Bench {
 
 impl Bench {
     fn new(authority: Authority, seed: u64) -> Self {
-        let store = Store::new(Config {
-            lanes: 2,
-            seed: [seed, 2, 3, 4],
-            mode: Mode::Cluster,
-            memory_limit: 1 << 32,
-        });
+        Self::with(authority, seed, 1 << 32)
+    }
+
+    fn started_with(memory_limit: u64) -> Self {
+        Self::with(Authority::Primary(1), 1, memory_limit)
+    }
+
+    fn with(authority: Authority, seed: u64, memory_limit: u64) -> Self {
+        let store = Store::new(Config { lanes: 2, seed: [seed, 2, 3, 4], mode: Mode::Cluster, memory_limit });
         store.lanes().start(1);
         Self { store, authority, now_ms: 1_000_000, sweep: Sweep::new(0, 1) }
     }
@@ -48,10 +55,13 @@ impl Bench {
 
     /// Runs a command whose words are separated by spaces, and leaves it unfinished if it is suspended.
     fn start(&self, lane: usize, line: &str) -> (Reply, Option<Suspension>) {
-        let (request, mut keys, mut reply) =
-            (line.split(' ').collect::<OwnedArgs>(), Vec::new(), Reply::default());
+        self.call(lane, &line.split(' ').collect())
+    }
+
+    fn call(&self, lane: usize, request: &OwnedArgs) -> (Reply, Option<Suspension>) {
+        let (mut keys, mut reply) = (Vec::new(), Reply::default());
         let spec = command::resolve(request.args()).unwrap();
-        let Command::Data(command) = spec.command else { panic!("{line} is not for the store") };
+        let Command::Data(command) = spec.command else { panic!("{} is not for the store", spec.name) };
         self.store.locate(0, spec, request.args(), &mut keys);
         let mut db = self.open(lane);
         db.execute(command, request.args(), &keys, &mut reply).unwrap_or_else(|error| reply.error(&error));

@@ -64,6 +64,13 @@ const WRITES: &[&str] = &[
     "GEOADD @z CH %.% -%.% m%",
     "GEOSEARCHSTORE @g @z FROMLONLAT % -% BYRADIUS %00 km STOREDIST",
     "GEORADIUS @z % -% %00 km COUNT % STORE @g",
+    "BF.INSERT @b CAPACITY % ITEMS m% m%0",
+    "BF.MADD @b &",
+    "CF.INSERT @c CAPACITY %0 ITEMS m% m% m%0 m%00",
+    "CF.DEL @c m%",
+    "COPY @b @b REPLACE",
+    "CL.THROTTLE @r % %00 1",
+    "LOCK.ACQUIRE @k m% PX %",
     "RENAME @h @h",
     "COPY @z @z REPLACE",
     "RENAME @l @l",
@@ -103,6 +110,8 @@ fn contents(bench: &Bench) -> Vec<String> {
         "list" => bench.run(&format!("LRANGE {key} 0 -1")),
         "zset" => bench.run(&format!("ZRANGE {key} 0 -1 WITHSCORES")),
         "stream" => bench.run(&format!("XINFO STREAM {key} FULL COUNT 0")),
+        "MBbloom--" => ["0", "1"].map(|at| bench.run(&format!("BF.SCANDUMP {key} {at}"))).concat(),
+        "MBbloomCF" => ["0", "1"].map(|at| bench.run(&format!("CF.SCANDUMP {key} {at}"))).concat(),
         _ => bench.run(&format!("DIGEST {key}")),
     };
     let keys = sorted(bench.run("KEYS *"), 1);

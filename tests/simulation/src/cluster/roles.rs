@@ -256,6 +256,7 @@ impl Cluster {
             threads,
             maxmemory: 1 << 30,
             maxmemory_policy: Default::default(),
+            rules: Vec::new(),
             dir: (!machine.0.is_multiple_of(4)).then(|| "data".into()),
         };
         let recorder = (!host.is_stranger).then(|| self.watch.lease_recorder(machine));

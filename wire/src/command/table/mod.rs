@@ -30,12 +30,16 @@ macro_rules! commands {
 
 mod admin;
 mod bitmap;
+mod bloom;
+mod cache;
 mod client;
 mod cluster;
+mod cuckoo;
 mod geo;
 mod hash;
 mod hyperloglog;
 mod keyspace;
+mod limit;
 mod list;
 mod pubsub;
 mod script;
@@ -49,12 +53,16 @@ mod transaction;
 
 pub use admin::AdminCommand;
 pub use bitmap::BitmapCommand;
+pub use bloom::BloomCommand;
+pub use cache::CacheCommand;
 pub use client::ClientCommand;
 pub use cluster::ClusterCommand;
+pub use cuckoo::CuckooCommand;
 pub use geo::GeoCommand;
 pub use hash::HashCommand;
 pub use hyperloglog::HyperLogLogCommand;
 pub use keyspace::KeyspaceCommand;
+pub use limit::LimitCommand;
 pub use list::ListCommand;
 pub use pubsub::PubSubCommand;
 pub use script::ScriptCommand;
@@ -94,6 +102,10 @@ pub enum DataCommand {
     Bitmap(BitmapCommand),
     HyperLogLog(HyperLogLogCommand),
     Geo(GeoCommand),
+    Cache(CacheCommand),
+    Limit(LimitCommand),
+    Bloom(BloomCommand),
+    Cuckoo(CuckooCommand),
 }
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Spec> {
@@ -108,6 +120,10 @@ pub(super) fn rows() -> impl Iterator<Item = &'static Spec> {
         bitmap::ROWS,
         hyperloglog::ROWS,
         geo::ROWS,
+        cache::ROWS,
+        limit::ROWS,
+        bloom::ROWS,
+        cuckoo::ROWS,
     ];
     let node = [admin::ROWS, client::ROWS, pubsub::ROWS, script::ROWS];
     data.into_iter()

@@ -120,7 +120,7 @@ fn count(db: &mut Db<'_>, call: &Call<'_>) -> Result<usize, CommandError> {
         words.map(|word| word.count_ones() as usize).sum::<usize>()
     };
     let [before, bytes, after] = split(span.bits(string));
-    Ok(string.slices(bytes).map(ones).sum::<usize>()
+    Ok(string.slices(bytes).map(|part| ones(&part)).sum::<usize>()
         + before.chain(after).filter(|&at| bit_at(string, at)).count())
 }
 
@@ -186,6 +186,6 @@ fn combine(db: &mut Db<'_>, call: &Call<'_>) -> Result<usize, CommandError> {
 fn fold(mut result: &mut [u8], source: Str<'_>, operation: impl Fn(u8, u8) -> u8) {
     for part in source.slices(0..source.len()) {
         let into = result.split_off_mut(..part.len()).expect("no source is longer than the result");
-        into.iter_mut().zip(part).for_each(|(into, byte)| *into = operation(*into, *byte));
+        into.iter_mut().zip(&*part).for_each(|(into, byte)| *into = operation(*into, *byte));
     }
 }
