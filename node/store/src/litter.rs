@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use seawall_wire::slot::Slot;
 
+use crate::collections::Chore;
+use crate::key::KeyMark;
 use crate::memory::{Dropped, Item};
 use crate::value::Object;
 
@@ -17,6 +19,8 @@ const MIN_DEFERRED_EFFORT: usize = 16;
 enum Heap {
     Slot(Slot, Dropped),
     Value(Box<Object>),
+    /// The members that this key's sorted set has lost.
+    Members(KeyMark),
 }
 
 #[derive(Default)]
@@ -41,8 +45,17 @@ impl Litter {
         }
     }
 
-    /// Frees a bounded part. The items among it are shown to `note`. Returns false if nothing was left.
-    pub fn free_step(&self, mut note: impl FnMut(Slot, Item<'_>)) -> bool {
+    #[cold]
+    pub fn add_chore(&self, chore: Chore, key: KeyMark) {
+        match chore {
+            Chore::Free(object) => self.discard(object),
+            Chore::Prune => self.add(Heap::Members(key)),
+        }
+    }
+
+    /// Frees a bounded part. The items among it are shown to `note`, and `prune` does a step for a
+    /// sorted set and says whether it needs more. Returns false if nothing was left.
+    pub fn free_step(&self, mut note: impl FnMut(Slot, Item<'_>), prune: impl Fn(KeyMark) -> bool) -> bool {
         let mut effort = 0;
         while effort < STEP_EFFORT
             && let Some(mut heap) = self.take()
@@ -52,6 +65,10 @@ impl Litter {
                     let freed = items.free_some(|item| note(*slot, item), |object| self.discard(object));
                     effort += 4 + freed.unwrap_or(0);
                     freed.is_some()
+                }
+                Heap::Members(key) => {
+                    effort += STEP_EFFORT;
+                    prune(*key)
                 }
                 Heap::Value(object) => {
                     let before = object.allocations();

@@ -149,7 +149,7 @@ impl Object {
             Self::Hash(hash) => hash.deadline_allocations(),
             Self::List(list) => list.tree().allocations(),
             Self::Set(_) => 0,
-            Self::SortedSet(set) => set.tree().allocations(),
+            Self::SortedSet(set) => set.tree_allocations(),
             Self::String(rope) => rope.allocations(),
             Self::Stream(stream) => stream.allocations(),
             Self::Filter(filter) => filter.allocations(),

@@ -64,7 +64,12 @@ impl Dict {
 
     #[inline]
     pub fn footprint(&self) -> usize {
-        size_of::<Page>() + self.bytes + self.bytes / 8 + self.len * RECORD_OVERHEAD_BYTES
+        Self::footprint_of(self.len, self.bytes)
+    }
+
+    #[inline]
+    pub fn footprint_of(len: usize, bytes: usize) -> usize {
+        size_of::<Page>() + bytes + bytes / 8 + len * RECORD_OVERHEAD_BYTES
     }
 
     /// A full page counts as several, since returning its memory takes longer.

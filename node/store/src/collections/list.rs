@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::sequence::Sequence;
 use super::tree::Tree;
-use super::{Collection, Edit, PIECE_BYTES, Pack, Pieces, View, stored_as};
+use super::{Chore, Collection, Edit, MAX_REMOVED_AT_ONCE, PIECE_BYTES, Pack, Pieces, View, stored_as};
 use crate::key::KeyHasher;
 use crate::log::Malformed;
 
@@ -88,6 +88,11 @@ impl Edit<'_, List> {
 
     #[inline]
     pub fn remove(&mut self, ranks: Range<usize>) {
-        self.remove_records(ranks);
+        if ranks.len() <= MAX_REMOVED_AT_ONCE {
+            return self.remove_records(ranks);
+        }
+        self.note(true);
+        let cut = self.large().0.cut_out(ranks);
+        self.chores.push(Chore::Free(List(cut).into_object()));
     }
 }

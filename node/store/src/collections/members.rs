@@ -19,9 +19,14 @@ pub type Member<'a> = (&'a [u8], Detail<'a>);
 pub trait Members: Collection {
     fn dict(&self) -> &Dict;
     fn unpack(pack: Pack<'_>) -> impl Iterator<Item = Member<'_>>;
-    /// The member in one of the dictionary's records, unless it has expired.
+    /// The member in one of the dictionary's records, unless it has expired or been removed.
     fn member<'a>(&self, pair: Pair<'a>, now: Deadline) -> Option<Member<'a>>;
     fn count(view: View<'_, Self>, now: Deadline) -> usize;
+
+    #[inline]
+    fn all(&self, now: Deadline) -> impl Iterator<Item = Member<'_>> {
+        self.dict().iter().filter_map(move |pair| self.member(pair, now))
+    }
 }
 
 impl Members for Hash {
@@ -76,7 +81,12 @@ impl Members for SortedSet {
     }
 
     fn member<'a>(&self, (member, score): Pair<'a>, _: Deadline) -> Option<Member<'a>> {
-        Some((member, Detail::Score(Self::score_in(score))))
+        let score = Self::score_in(score);
+        self.is_live((score, member)).then_some((member, Detail::Score(score)))
+    }
+
+    fn all(&self, _: Deadline) -> impl Iterator<Item = Member<'_>> {
+        View::Large(self).iter().map(|(score, member)| (member, Detail::Score(score)))
     }
 
     fn count(view: View<'_, Self>, _: Deadline) -> usize {
@@ -89,9 +99,7 @@ impl<'a, C: Members> View<'a, C> {
     pub fn members(self, now: Deadline) -> impl Iterator<Item = Member<'a>> {
         match self {
             Self::Packed(pack) => Either::Left(C::unpack(pack)),
-            Self::Large(large) => {
-                Either::Right(large.dict().iter().filter_map(move |pair| large.member(pair, now)))
-            }
+            Self::Large(large) => Either::Right(large.all(now)),
         }
     }
 

@@ -34,6 +34,9 @@ use crate::value::{Object, Type};
 /// About how much of a large value travels in one piece.
 pub const PIECE_BYTES: usize = 32 << 10;
 
+/// Removing more elements than this at once leaves a [`Chore`].
+const MAX_REMOVED_AT_ONCE: usize = 2048;
+
 /// A value that can be sent in pieces.
 pub trait Pieces {
     /// Appends the piece at `cursor`, which starts at 0, and returns the next cursor.
@@ -110,6 +113,14 @@ pub struct Edit<'a, C> {
     hasher: &'a KeyHasher,
     salt: u64,
     is_changed: bool,
+    pub chores: Vec<Chore>,
+}
+
+/// What a large removal leaves to be done in steps.
+pub enum Chore {
+    Free(Object),
+    /// See [`SortedSet::prune`].
+    Prune,
 }
 
 enum Form<'a, C> {
@@ -127,12 +138,12 @@ impl<'a, C: Collection> Edit<'a, C> {
     /// `salt` must be new each time. It gives the large form an order of its own.
     #[inline]
     pub fn packed(pack: &'a mut Vec<u8>, hasher: &'a KeyHasher, salt: u64) -> Self {
-        Self { form: Form::Packed(pack), hasher, salt, is_changed: false }
+        Self { form: Form::Packed(pack), hasher, salt, is_changed: false, chores: Vec::new() }
     }
 
     #[inline]
     pub fn stored(large: &'a mut C, hasher: &'a KeyHasher, salt: u64) -> Self {
-        Self { form: Form::Stored(large), hasher, salt, is_changed: false }
+        Self { form: Form::Stored(large), hasher, salt, is_changed: false, chores: Vec::new() }
     }
 
     #[inline]

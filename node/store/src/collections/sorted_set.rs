@@ -7,9 +7,15 @@ use super::dict::Dict;
 use super::pack::{self, Pack, same};
 use super::sequence::Sequence;
 use super::tree::{Tree, WHOLE};
-use super::{Collection, Edit, PIECE_BYTES, Parts, Pieces, View, score, stored_as};
+use super::{
+    Chore, Collection, Edit, MAX_REMOVED_AT_ONCE, PIECE_BYTES, Parts, Pieces, View, score, stored_as,
+};
 use crate::key::KeyHasher;
 use crate::log::Malformed;
+
+/// How much shorter a score tends to be in the tree than in the dictionary.
+const TYPICAL_SCORE_SAVING: usize = 3;
+const PRUNED_PER_WRITE: usize = 8;
 
 /// A score and its member.
 pub type Scored<'a> = (f64, &'a [u8]);
@@ -18,20 +24,55 @@ pub type Scored<'a> = (f64, &'a [u8]);
 pub struct SortedSet {
     pub scores: Dict,
     order: Tree,
+    /// Records that have left `order`, and whose members may still be in `scores`.
+    removed: Vec<Tree>,
 }
 
 impl SortedSet {
     pub fn new(hasher: KeyHasher) -> Self {
-        Self { scores: Dict::new(hasher), order: Tree::new(WHOLE) }
+        Self { scores: Dict::new(hasher), order: Tree::new(WHOLE), removed: Vec::new() }
     }
 
     pub fn footprint(&self) -> usize {
-        self.scores.footprint() + self.order.footprint()
+        // It goes by the tree alone, so that pruning does not change it.
+        let (len, bytes) = (self.order.len(), self.order.bytes());
+        Dict::footprint_of(len, bytes + len * TYPICAL_SCORE_SAVING) + self.order.footprint()
+    }
+
+    pub fn tree_allocations(&self) -> usize {
+        self.removed.iter().chain([&self.order]).map(Tree::allocations).sum()
+    }
+
+    /// Takes up to `count` removed members out of the dictionary. Returns whether any are left.
+    pub fn prune(&mut self, count: usize) -> bool {
+        let Some(mut removed) = self.removed.pop() else { return false };
+        let ranks = 0..count.min(removed.len());
+        for (score, member) in removed.range(ranks.clone()).map(score::split) {
+            // It may have been added again since.
+            if self.scores.get(member).map(Self::score_in) == Some(score) && !self.has((score, member)) {
+                self.scores.remove(member);
+            }
+        }
+        removed.remove(ranks);
+        self.removed.extend((removed.len() > 0).then_some(removed));
+        !self.removed.is_empty()
+    }
+
+    /// Whether one of the dictionary's records still counts.
+    #[inline]
+    pub fn is_live(&self, scored: Scored<'_>) -> bool {
+        self.removed.is_empty() || self.has(scored)
+    }
+
+    fn has(&self, scored: Scored<'_>) -> bool {
+        let (view, rank) = (View::Large(self), View::Large(self).rank(scored));
+        rank < view.len() && view.range(rank..rank + 1).eq([scored])
     }
 
     pub fn shed(&mut self, allocations: usize) {
         self.scores.shed(allocations / 2);
-        self.order.shed(allocations / 2);
+        self.removed.last_mut().unwrap_or(&mut self.order).shed(allocations / 2);
+        self.removed.pop_if(|removed| removed.allocations() == 0);
     }
 
     /// The score in one of the dictionary's values.
@@ -42,6 +83,10 @@ impl SortedSet {
 
     /// Gives a member a score, or with `None` removes it. `old` is its present score.
     pub fn put(&mut self, member: &[u8], old: Option<f64>, new: Option<f64>) {
+        // For a set that was renamed or copied before it had been pruned.
+        if !self.removed.is_empty() {
+            self.prune(PRUNED_PER_WRITE);
+        }
         if let Some(old) = old {
             let rank = View::Large(&*self).rank((old, member));
             self.order.remove(rank..rank + 1);
@@ -113,7 +158,9 @@ impl<'a> View<'a, SortedSet> {
                 .filter(|record| member.is_empty() || record.last() == member.last())
                 .map(score::split)
                 .find_map(|(score, other)| same(other, member).then_some(score)),
-            Self::Large(set) => set.scores.get(member).map(SortedSet::score_in),
+            Self::Large(set) => {
+                set.scores.get(member).map(SortedSet::score_in).filter(|score| set.is_live((*score, member)))
+            }
         }
     }
 
@@ -176,7 +223,13 @@ impl Edit<'_, SortedSet> {
     }
 
     pub fn remove_range(&mut self, ranks: Range<usize>) {
-        if let Parts::Large(SortedSet { scores, order }) = self.parts(0) {
+        if ranks.len() > MAX_REMOVED_AT_ONCE {
+            self.note(true);
+            let set = self.large();
+            set.removed.push(set.order.cut_out(ranks));
+            return self.chores.push(Chore::Prune);
+        }
+        if let Parts::Large(SortedSet { scores, order, .. }) = self.parts(0) {
             order.range(ranks.clone()).for_each(|record| _ = scores.remove(score::split(record).1));
         }
         self.remove_records(ranks);

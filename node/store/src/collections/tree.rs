@@ -54,6 +54,11 @@ impl Tree {
         size_of::<Node>() + self.root.bytes + self.root.bytes / 8 + self.root.len * RECORD_OVERHEAD_BYTES
     }
 
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.root.bytes
+    }
+
     /// A leaf is three.
     pub fn allocations(&self) -> usize {
         3 * (self.len() / MAX_RECORDS).max(self.root.bytes / MAX_LEAF_BYTES).min(self.len())
@@ -149,6 +154,15 @@ impl Tree {
         while let [only] = &self.root.node.children[..] {
             self.root = only.clone();
         }
+    }
+
+    /// Like [`Tree::remove`], but frees nothing: the records stay in the tree that it returns.
+    pub fn cut_out(&mut self, ranks: Range<usize>) -> Self {
+        let mut cut = self.clone();
+        cut.remove(ranks.end..cut.len());
+        cut.remove(0..ranks.start);
+        self.remove(ranks);
+        cut
     }
 
     /// Appends records from `rank` on as a pack of about `bytes`, and returns the next rank, if any.

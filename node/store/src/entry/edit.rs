@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Entry;
 use crate::collections::{Collection, Edit, View};
+use crate::key::KeyMark;
 use crate::log::{Effect, Words};
 use crate::memory::{Item, NewItem};
 use crate::rope::Rope;
@@ -21,7 +22,8 @@ impl Entry<'_, '_> {
         command: impl Into<Words<'w>>,
         change: impl FnOnce(&mut Edit<'_, C>) -> T,
     ) -> Result<T, CommandError> {
-        let (before, hasher) = (self.weight(), &self.context.store.hasher);
+        let (before, store) = (self.weight(), self.context.store);
+        let hasher = &store.hasher;
         let is_large = matches!(self.view::<C>()?, View::Large(_));
         let tools = self.context.journal.tools();
         let (salt, mut pack) = (tools.random.u64(..), std::mem::take(&mut tools.scratch));
@@ -41,6 +43,9 @@ impl Entry<'_, '_> {
         };
         let outcome = change(&mut edit);
         let (is_changed, is_empty) = (edit.is_changed(), edit.view().is_empty());
+        while let Some(chore) = edit.chores.pop() {
+            store.litter.add_chore(chore, KeyMark::new(self.key.slot, self.key.hash));
+        }
         if is_changed && !is_empty && !is_large {
             let grown = edit.into_grown(self.key.bytes);
             self.rewrite(grown.map_or(NewValue::Packed(C::TYPE, &pack), NewValue::Object), command.into());

@@ -1,13 +1,16 @@
 //! The store's memory: its limit, and giving back what is no longer used. None of this needs a lane.
 
 use super::Store;
+use crate::collections::{Collection, SortedSet};
 use crate::eviction::Policy;
 use crate::key::KeyMark;
+use crate::memory::Item;
 use crate::tally::Load;
 
 /// While there is room, compaction waits until this much is spare, and this share of the data.
 const MIN_IDLE_SPARE_BYTES: i64 = 4 << 20;
 const IDLE_SPARE_SHARE: i64 = 16;
+const PRUNED_PER_STEP: usize = 256;
 /// No arena can be crowded with less data.
 const MIN_CROWDED_BYTES: i64 = 4 << 30;
 
@@ -63,11 +66,12 @@ impl Store {
     /// system. Returns false if nothing is worth doing.
     pub fn tidy_step(&self) -> bool {
         let mut freed = Load::default();
-        let has_freed = self.litter.free_step(|slot, item| {
+        let note = |slot, item: Item<'_>| {
             let load = Load::of(item);
             self.big_keys.resize(|| KeyMark::new(slot, self.hasher.hash(item.key())), load.bytes, 0);
             freed.add(load, -1);
-        });
+        };
+        let has_freed = self.litter.free_step(note, |key| self.prune(key));
         self.load.add(freed);
         if has_freed {
             return true;
@@ -79,6 +83,15 @@ impl Store {
             compaction.step(self);
         }
         is_wanted || compaction.is_under_way()
+    }
+
+    /// Returns whether the key's sorted set needs more of this.
+    fn prune(&self, key: KeyMark) -> bool {
+        let items = &mut self.lock(key.slot()).items;
+        let found = items.find_marked(key, &self.hasher);
+        let place = found.and_then(|item| items.find(self.hasher.hash(item.key()), item.key()));
+        let set = place.and_then(|place| SortedSet::of_mut(items.object_mut(place)?));
+        set.is_some_and(|set| set.prune(PRUNED_PER_STEP))
     }
 
     /// Whether a write may add to the data, which has grown by `uncounted` bytes.

@@ -116,3 +116,38 @@ fn the_biggest_keys_follow_growth_renames_and_flushes() {
     while bench.store.tidy_step() {}
     assert_eq!(biggest(), "file");
 }
+
+#[test]
+fn a_large_removal_shows_at_once_and_is_cleaned_up_in_steps() {
+    let bench = Bench::primary();
+    let scored: Vec<_> = (0..20_000).map(|number| format!("{number} m{number}")).collect();
+    bench.run(&format!("ZADD set {}", scored.join(" ")));
+    bench.run(&format!("RPUSH list {}", numbered("e", 0..20_000)));
+    assert_eq!(bench.run("ZREMRANGEBYSCORE set 2 19997"), "19996");
+    assert_eq!(bench.run("LTRIM list 9000 9001"), "OK");
+    assert_eq!(bench.run("ZADD set XX CH 1 m700"), "0");
+    assert_eq!(bench.run("ZADD set 500 m500 7 m600"), "2");
+    bench.run("COPY set copy");
+    let (members, bytes) = ("m0 m1 m600 m500 m19998 m19999", bench.store.totals().bytes);
+    let check = |key: &str| {
+        assert_eq!(bench.run(&format!("ZRANGE {key} 0 -1")), members);
+        assert_eq!(bench.run(&format!("ZMSCORE {key} m1 m500 m600 m15000")), "1 500 7 nil");
+        for listing in
+            [format!("ZRANDMEMBER {key} 99"), format!("ZRANDMEMBER {key} -9"), format!("ZUNION 1 {key}")]
+        {
+            assert!(bench.run(&listing).split(' ').all(|found| members.split(' ').any(|it| it == found)));
+        }
+        assert_eq!(bench.run(&format!("ZSCAN {key} 0 COUNT 10000 MATCH m150*")).split(' ').count(), 1);
+        assert_eq!(bench.run("LRANGE list 0 -1"), "e9000 e9001");
+    };
+    check("set");
+    let steps = std::iter::repeat_with(|| bench.store.tidy_step()).take_while(|has_more| *has_more).count();
+    assert!(steps > 50, "{steps}");
+    ["set", "copy"].into_iter().for_each(check);
+    assert_eq!(
+        bench.run("ZSCAN set 0 COUNT 100").split(' ').count(),
+        13,
+        "the dictionary is as small as the set"
+    );
+    assert_eq!(bench.store.totals().bytes, bytes);
+}
