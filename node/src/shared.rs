@@ -87,6 +87,8 @@ pub struct Shared<P: Platform> {
     pub orders: watch::Sender<Orders>,
     /// Changes just after the view's map does.
     pub new_map: watch::Sender<()>,
+    /// Changes when a migration waits for the sentinels to hear from this node.
+    pub news: watch::Sender<()>,
     /// The lanes hold effects that should be cut soon.
     pub cut_soon: Notify,
     /// A reply waits for the open frame.
@@ -124,6 +126,7 @@ impl<P: Platform> Shared<P> {
             view: watch::Sender::new(view),
             orders: watch::Sender::default(),
             new_map: watch::Sender::default(),
+            news: watch::Sender::default(),
             cut_soon: Notify::new(),
             cut_now: Notify::new(),
             ask_now: watch::Sender::default(),

@@ -34,7 +34,8 @@ pub struct Leadership {
     term: RefCell<Option<Term>>,
     /// The latest probe, for every member's link to send.
     pub probes: watch::Sender<Option<Probe>>,
-    offered: Notify,
+    /// A report has come that should not wait for the next tick.
+    urgent: Notify,
 }
 
 struct Term {
@@ -62,10 +63,12 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     }
 
     pub fn on_answer(&self, answer: ToSentinel) {
-        if matches!(&answer, ToSentinel::Report(report) if report.stance == Stance::Offering) {
-            self.leadership.offered.notify_one();
-        }
         self.in_term(|term, topology| {
+            let is_between_moves =
+                topology.migration.as_ref().map_or(!topology.moves.is_empty(), |it| it.is_committed);
+            if matches!(&answer, ToSentinel::Report(report) if is_between_moves || report.stance == Stance::Offering) {
+                self.leadership.urgent.notify_one();
+            }
             if let Some(change) = term.supervisor.on_answer(self.platform.now(), topology, answer) {
                 term.propose(change);
             }
@@ -166,8 +169,8 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             while let wait = due.since(self.platform.now())
                 && !wait.is_zero()
             {
-                // An offer need not wait for the next tick, only for the other answers to its probe.
-                if self.platform.timeout(wait, self.leadership.offered.notified()).await.is_ok() {
+                // It waits only for the other answers to the same probe.
+                if self.platform.timeout(wait, self.leadership.urgent.notified()).await.is_ok() {
                     self.platform.sleep((tick / 10).min(wait)).await;
                     self.decide(self.platform.now());
                 }

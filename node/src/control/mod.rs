@@ -12,6 +12,7 @@ use seawall_wire::io::Platform;
 use seawall_wire::peer::{self, Memory, Probe, Purpose, Subscriber, ToSentinel};
 use seawall_wire::topology::Topology;
 use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::watch;
 use watchdog::Watchdog;
 
 use crate::accept::NewLink;
@@ -57,7 +58,13 @@ impl<P: Platform> Subscriber for Member<P> {
         for (_, member) in shard.iter().flat_map(|shard| topology.members_of(*shard)) {
             self.0.dialer.prepare(&member.address);
         }
+        let is_moving = topology.migration.is_some() || !topology.moves.is_empty();
         self.0.step(|agent, now| agent.on_topology(now, topology));
+        self.0.news.send_if_modified(|()| is_moving);
+    }
+
+    fn news(&self) -> watch::Receiver<()> {
+        self.0.news.subscribe()
     }
 
     fn on_scripts(&self, version: u64) {

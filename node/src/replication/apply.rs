@@ -21,6 +21,8 @@ const BUSY_RECHECK: Duration = Duration::from_millis(5);
 pub enum Work {
     Apply(Vec<Bytes>),
     DropEverything,
+    /// The primary that was importing is gone.
+    AbandonImports,
 }
 
 pub struct Job {
@@ -44,7 +46,7 @@ impl Appliers {
         let bytes = match &work {
             Work::Apply(runs) if runs.is_empty() => return,
             Work::Apply(runs) => runs.iter().map(Bytes::len).sum(),
-            Work::DropEverything => 0,
+            Work::DropEverything | Work::AbandonImports => 0,
         };
         let needed = (bytes + JOB_OVERHEAD_BYTES).min(QUEUE_BYTES as usize) as u32;
         let room = self.room.clone().acquire_many_owned(needed).await.expect("the semaphore is never closed");
@@ -68,6 +70,7 @@ pub async fn apply_jobs<P: Platform>(worker: Rc<Worker<P>>, mut jobs: UnboundedR
                 drop(open(&worker).await);
                 applier.drop_everything(store);
             }
+            Work::AbandonImports => applier.abandon_imports(store),
             Work::Apply(runs) => {
                 let mut frame = Frame::new(runs.iter().map(|run| &run[..]));
                 // A copy that may have diverged must not stay eligible, and a new process starts clean.

@@ -1,6 +1,7 @@
 //! A source's end of a migration: a feed of the moving slots, which ends at the cut-over.
 
 use std::io;
+use std::time::Duration;
 
 use seawall_store::log::Copier;
 use seawall_wire::io::Platform;
@@ -10,6 +11,8 @@ use super::feed::{Progress, copy, receive_ack, send_frames};
 use super::lead::Log;
 use crate::accept::NewLink;
 use crate::failover::{Passage, Transit};
+
+const CLOSE: Duration = Duration::from_millis(3);
 
 pub async fn export<P: Platform>(
     log: &Log<P>,
@@ -29,7 +32,7 @@ pub async fn export<P: Platform>(
     Ok(())
 }
 
-/// Holds commands for the slots once the target has applied the copy and is close behind.
+/// Holds commands for the slots once the target and its replicas have the copy, and are close behind.
 async fn cut_over<P: Platform>(
     log: &Log<P>,
     progress: &Progress,
@@ -37,12 +40,20 @@ async fn cut_over<P: Platform>(
     passage: &Passage,
 ) -> io::Result<()> {
     let shared = &*log.replicator.shared;
+    let mut copied_at = None;
     loop {
         let (offset, _, cut_at) = receive_ack(log, progress, reader).await?;
-        let is_close = progress.complete_from.get().is_some_and(|complete| offset >= complete)
-            && shared.platform.now().since(cut_at) < shared.timeout() / 4;
-        if !is_close
-            || shared.scripts.is_busy()
+        if progress.complete_from.get().is_none_or(|complete| offset < complete) {
+            continue;
+        }
+        // Commands will be held for about this lag. A target that cannot get that close is let off by degrees.
+        let now = shared.platform.now();
+        let tolerated = CLOSE + now.since(*copied_at.get_or_insert(now)) / 3;
+        if now.since(cut_at) >= tolerated.min(shared.timeout() / 4) {
+            shared.cut_now.notify_one();
+            continue;
+        }
+        if shared.scripts.is_busy()
             || !shared.step(|agent, now| agent.transit(passage.id).is_some_and(|transit| transit.hold(now)))
         {
             continue;

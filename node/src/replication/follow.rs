@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use seawall_wire::address::Address;
 use seawall_wire::io::Platform;
-use seawall_wire::peer::{Link, Pairing, Purpose};
+use seawall_wire::peer::{Link, LinkReader, Pairing, Purpose};
 use seawall_wire::topology::Position;
 
 use super::Replicator;
@@ -72,7 +72,7 @@ async fn receive_log<P: Platform>(
         }
         (heard_at, last) = (now, Some(head.position));
 
-        let runs = receive_runs(platform, &mut link, &head, patience).await?;
+        let runs = receive_runs(platform, &mut link.reader, &head, patience).await?;
         appliers.submit(Work::Apply(runs.clone())).await;
         if !is_copying {
             let mut backlog = backlog.borrow_mut();
@@ -98,14 +98,14 @@ async fn receive_log<P: Platform>(
 
 pub async fn receive_runs<P: Platform>(
     platform: &P,
-    link: &mut Link<P::Stream>,
+    reader: &mut LinkReader<P::Stream>,
     head: &FrameHead,
     patience: Duration,
 ) -> io::Result<Vec<Bytes>> {
     let mut runs = Vec::new();
     for &len in &head.run_lengths {
         let patience = patience + PATIENCE_PER_BYTE * u32::try_from(len).unwrap_or(u32::MAX);
-        runs.push(platform.timeout(patience, link.reader.receive_bytes(len as usize)).await??);
+        runs.push(platform.timeout(patience, reader.receive_bytes(len as usize)).await??);
     }
     Ok(runs)
 }

@@ -9,10 +9,11 @@ use std::time::Duration;
 use seawall_store::log::{Applier, Frame};
 use seawall_store::{Authority, Db, Room, STORE_SLOTS};
 use seawall_wire::io::Platform;
-use seawall_wire::peer::{Hello, Import, Link, Purpose};
+use seawall_wire::peer::{Hello, Import, Link, LinkReader, LinkWriter, Purpose};
 use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::Epoch;
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 
 use super::follow::receive_runs;
 use super::messages::FrameHead;
@@ -21,6 +22,8 @@ use crate::shared::Shared;
 
 /// How long the source or a replica may keep an import waiting, in failover timeouts.
 const PATIENCE: u32 = 2;
+/// How far an import runs ahead of the replicas, so that it cannot cost them their eligibility.
+const MAX_UNCONFIRMED_BYTES: usize = 4 << 20;
 const RECHECK: Duration = Duration::from_millis(5);
 /// An import shares the first worker's lane, and leaves it alone for a moment after this many steps.
 const STEPS_PER_REST: u32 = 4;
@@ -48,6 +51,7 @@ pub async fn run<P: Platform>(shared: Arc<Shared<P>>, epoch: Epoch) {
                     Import::Failed
                 });
                 shared.step(|agent, _| agent.transit(passage.id).map(|it| it.on_import_ended(outcome)));
+                shared.news.send_replace(());
             }
             std::future::pending().await
         };
@@ -60,6 +64,9 @@ async fn drop_leftovers<P: Platform>(shared: &Shared<P>, epoch: Epoch) {
     for first in (0..STORE_SLOTS).step_by(SLOTS_PER_STEP) {
         let (mut db, now) = open(shared, epoch).await;
         db.act_as_importer(now);
+        if first == 0 {
+            db.abandon_imports();
+        }
         let slots = first as Slot..STORE_SLOTS.min(first + SLOTS_PER_STEP) as Slot;
         slots.filter(|slot| shared.store.foreign.has(*slot)).for_each(|slot| db.disown(slot));
         drop(db);
@@ -68,15 +75,51 @@ async fn drop_leftovers<P: Platform>(shared: &Shared<P>, epoch: Epoch) {
 }
 
 async fn import<P: Platform>(shared: &Shared<P>, epoch: Epoch, passage: &Passage) -> io::Result<()> {
-    let (platform, patience) = (&shared.platform, shared.timeout() * PATIENCE);
     let flushes = shared.store.foreign.flushes();
-    let mut link = platform.timeout(patience, dial(shared, passage)).await?;
-    let (mut applier, mut lead, mut steps) = (Applier::new(0, 1), ClockLead::default(), 0);
+    let Link { mut reader, mut writer } =
+        shared.platform.timeout(patience(shared), dial(shared, passage)).await?;
+    let (room, (applied, unconfirmed)) = (Semaphore::new(MAX_UNCONFIRMED_BYTES), mpsc::unbounded_channel());
+    tokio::select! {
+        biased;
+        Err(error) = acknowledge(shared, &mut writer, unconfirmed) => return Err(error),
+        outcome = apply_frames(shared, epoch, &mut reader, &room, applied.clone()) => outcome?,
+    }
+    drop((reader, writer));
+
+    // From here on a client may come with `ASKING`, and a flush must wait to see who owns the slots.
+    shared.step(|agent, now| agent.transit(passage.id).map(|transit| transit.hold(now)));
+    shared.store.lanes().fence();
+    if shared.store.foreign.flushes() != flushes {
+        return Err(io::Error::other("a client flushed this shard meanwhile"));
+    }
+    confirmation(shared, Need { epoch, wrote: true, frame: shared.store.lanes().open_frame() }).await
+}
+
+/// One of the source's frames, which this shard's replicas may still lack.
+struct Applied<'a> {
+    offset: u64,
+    need: Need,
+    _room: SemaphorePermit<'a>,
+}
+
+/// Returns after the source's last frame.
+async fn apply_frames<'a, P: Platform>(
+    shared: &Shared<P>,
+    epoch: Epoch,
+    reader: &mut LinkReader<P::Stream>,
+    room: &'a Semaphore,
+    applied: mpsc::UnboundedSender<Applied<'a>>,
+) -> io::Result<()> {
+    let (platform, patience) = (&shared.platform, patience(shared));
+    let (mut applier, mut lead, mut steps) = (Applier::importing(), ClockLead::default(), 0);
     loop {
-        let head: FrameHead = platform.timeout(patience, link.receive()).await??;
+        let head: FrameHead = platform.timeout(patience, reader.receive()).await??;
         let now = platform.now();
         applier.clock_lead_ms = lead.on_reading(now, shared.clock.micros(now) - head.clock);
-        let runs = receive_runs(platform, &mut link, &head, patience).await?;
+        let runs = receive_runs(platform, reader, &head, patience).await?;
+        let bytes = runs.iter().map(|run| run.len()).sum::<usize>() + size_of::<Applied<'_>>();
+        let room =
+            room.acquire_many(bytes.min(MAX_UNCONFIRMED_BYTES) as u32).await.map_err(io::Error::other)?;
         let mut frame = Frame::new(runs.iter().map(|run| &run[..]));
         loop {
             let (mut db, now) = open_with_room(shared, epoch).await?;
@@ -94,23 +137,37 @@ async fn import<P: Platform>(shared: &Shared<P>, epoch: Epoch, passage: &Passage
             }
         }
         if head.completes_copy {
-            break;
+            return Ok(());
         }
-        platform.timeout(patience, link.send(&head.position.offset)).await??;
+        let need = Need { epoch, wrote: true, frame: shared.store.lanes().open_frame() };
+        let _ = applied.send(Applied { offset: head.position.offset, need, _room: room });
     }
-    drop(link);
+}
 
-    // From here on a client may come with `ASKING`, and a flush must wait to see who owns the slots.
-    shared.step(|agent, now| agent.transit(passage.id).map(|transit| transit.hold(now)));
-    shared.store.lanes().fence();
-    if shared.store.foreign.flushes() != flushes {
-        return Err(io::Error::other("a client flushed this shard meanwhile"));
+/// The source hears of a frame only once the replicas have it too, so that its cut-over waits for nobody.
+async fn acknowledge<P: Platform>(
+    shared: &Shared<P>,
+    writer: &mut LinkWriter<P::Stream>,
+    mut unconfirmed: mpsc::UnboundedReceiver<Applied<'_>>,
+) -> io::Result<()> {
+    while let Some(applied) = unconfirmed.recv().await {
+        confirmation(shared, applied.need).await?;
+        shared.platform.timeout(patience(shared), writer.send(&applied.offset)).await??;
     }
-    let need = Need { epoch, wrote: true, frame: shared.store.lanes().open_frame() };
-    shared.cut_now.notify_one();
-    let mut views = shared.view.subscribe();
+    Ok(())
+}
+
+async fn confirmation<P: Platform>(shared: &Shared<P>, need: Need) -> io::Result<()> {
+    if need.frame == shared.store.lanes().open_frame() {
+        shared.cut_now.notify_one();
+    }
+    let (platform, mut views) = (&shared.platform, shared.view.subscribe());
     let confirmed = views.wait_for(|view| view.gate.release(need, platform.now()) == Release::Now);
-    platform.timeout(patience, confirmed).await?.map(drop).map_err(io::Error::other)
+    platform.timeout(patience(shared), confirmed).await?.map(drop).map_err(io::Error::other)
+}
+
+fn patience<P: Platform>(shared: &Shared<P>) -> Duration {
+    shared.timeout() * PATIENCE
 }
 
 /// The source may learn of the migration a moment after the target does.

@@ -14,6 +14,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::{Notify, watch};
 
 use super::Replicator;
+use super::apply::Work;
 use super::backlog::Frame;
 use super::feed::Feed;
 use super::import;
@@ -92,6 +93,7 @@ async fn take_over<P: Platform>(replicator: &Replicator<P>, epoch: Epoch, is_res
     if replicator.backlog.borrow().end().is_none() {
         replicator.start_empty().await;
     }
+    replicator.appliers.submit(Work::AbandonImports).await;
     replicator.appliers.drain().await;
     let end = replicator.backlog.borrow().end().unwrap_or_default().offset;
     shared.store.lanes().start(end + 1);

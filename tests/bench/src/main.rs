@@ -43,6 +43,8 @@ enum Suite {
     Threads,
     /// The time until writes resume, against Valkey Cluster
     Failover,
+    /// Slots moving and a replica syncing under load, against Valkey
+    Moves,
     /// Failovers under load that saturates both cores
     Soak,
     /// An idle node's memory, and an idle cluster's CPU
@@ -114,6 +116,7 @@ fn main() -> anyhow::Result<()> {
         }
         Suite::Threads => suites::threads::run(options, &workloads.threads),
         Suite::Failover => suites::failover::run(options, &workloads.failover),
+        Suite::Moves => suites::moves::run(options, &workloads.moves),
         Suite::Soak => suites::soak::run(options, &workloads.soak),
         Suite::Leader => suites::leader::run(options),
         Suite::Idle => suites::idle::run(options),

@@ -20,6 +20,17 @@ pub struct Workloads {
     pub stalls: Vec<Stall>,
     pub memory: Vec<Footprint>,
     pub failover: Vec<Fault>,
+    pub moves: Vec<Transfer>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Transfer {
+    pub name: String,
+    pub keys: u64,
+    pub fill: Vec<Template>,
+    /// Each shard's replicas while half the slots move. Without it, a first replica syncs instead.
+    pub replicas: Option<usize>,
 }
 
 #[derive(Deserialize)]

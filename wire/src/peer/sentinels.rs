@@ -10,6 +10,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::watch;
+
 use super::{FromSentinel, Hello, Link, Probe, Purpose, ToSentinel};
 use crate::address::Address;
 use crate::io::{Dialer, Platform};
@@ -33,6 +35,10 @@ pub trait Subscriber: 'static {
     fn on_scripts(&self, _version: u64) {}
     fn on_probe(&self, _probe: &Probe) -> ToSentinel {
         ToSentinel::Alive
+    }
+    /// Changes when the leader should not wait for its next probe. The last one is then answered again.
+    fn news(&self) -> watch::Receiver<()> {
+        watch::channel(()).1
     }
 }
 
@@ -97,9 +103,21 @@ impl<P: Platform, S: Subscriber> Links<P, S> {
         let mut link = Link::dial(&self.dialer, sentinel, &hello).await?;
         // A probe counts only from a sentinel that has shown that it belongs to the cluster's group.
         let mut group = None;
+        let (mut news, mut last_probe, platform) = (subscriber.news(), None, self.dialer.platform());
         while self.is_wanted(sentinel) {
             let exchange = async {
-                let message = link.receive().await?;
+                let message = {
+                    let mut receiving = std::pin::pin!(link.reader.receive());
+                    loop {
+                        tokio::select! { biased; message = &mut receiving => break message?, Ok(()) = news.changed() => {} }
+                        // An older probe would not show that there still is a leader.
+                        if let Some(((at, probe), known)) = last_probe.as_ref().zip(subscriber.topology())
+                            && platform.now().since(*at) < 2 * known.settings.tick()
+                        {
+                            link.writer.send(&subscriber.on_probe(probe)).await?;
+                        }
+                    }
+                };
                 let is_vouched = subscriber.topology().is_some_and(|known| Some(known.sentinels.id) == group);
                 let mut answer = ToSentinel::Alive;
                 match message {
@@ -112,13 +130,16 @@ impl<P: Platform, S: Subscriber> Links<P, S> {
                         self.adopt(topology)?;
                         *last_failure = None;
                     }
-                    FromSentinel::Probe(probe) if is_vouched => answer = subscriber.on_probe(&probe),
+                    FromSentinel::Probe(probe) if is_vouched => {
+                        answer = subscriber.on_probe(&probe);
+                        last_probe = Some((platform.now(), probe));
+                    }
                     FromSentinel::Scripts(version) if is_vouched => subscriber.on_scripts(version),
                     FromSentinel::Probe(_) | FromSentinel::Scripts(_) | FromSentinel::Alive => {}
                 }
                 link.send(&answer).await.map(|()| None)
             };
-            if let Some(twin) = self.dialer.platform().timeout(SENTINEL_SILENCE_LIMIT, exchange).await?? {
+            if let Some(twin) = platform.timeout(SENTINEL_SILENCE_LIMIT, exchange).await?? {
                 return Ok(Some(twin));
             }
         }

@@ -137,8 +137,19 @@ impl<'a, 's> Entry<'a, 's> {
         if is_copying || source.slot != self.key.slot || !matches!(value, NewValue::Object(_)) {
             return self.put_used(value, deadline, usage);
         }
+        self.put_as(Effect::Clone(source.bytes), value, deadline, usage);
+    }
+
+    /// Puts a value that replicas can get from `effect` and what they already have.
+    pub fn put_as(
+        &mut self,
+        effect: Effect<'_>,
+        value: NewValue<'_>,
+        deadline: Option<Deadline>,
+        usage: Usage,
+    ) {
         self.write(value, deadline, usage);
-        self.record(Effect::Clone(source.bytes));
+        self.record(effect);
     }
 
     /// Does nothing if the key is absent.

@@ -7,6 +7,7 @@ use seawall_wire::resp::{OwnedArgs, Reply, parse_int};
 use seawall_wire::slot::Slot;
 
 use super::effect::{Head, Kind, Malformed, Origin, Received};
+use super::relay::{self, Relay, Relayed};
 use crate::clock::Deadline;
 use crate::collections::Pack;
 use crate::commands::{self, MAX_FIELD_DEADLINE};
@@ -33,6 +34,9 @@ pub struct Applier {
     workers: usize,
     /// The values whose last piece has not come yet, which in a copy stream may take many frames.
     staged: BTreeMap<(Slot, Vec<u8>), Staged>,
+    relayed: Relayed,
+    /// It applies another shard's log, and its changes go into this shard's.
+    is_importing: bool,
     /// What to add to each deadline, if the log is that of a shard with another clock.
     pub clock_lead_ms: i64,
     words: OwnedArgs,
@@ -45,6 +49,7 @@ struct Staged {
     usage: Usage,
     /// What has happened to the value since it was frozen.
     patches: Vec<Vec<u8>>,
+    relay: Option<Relay>,
 }
 
 /// What is left of a frame.
@@ -80,14 +85,25 @@ impl Applier {
             worker,
             workers,
             staged: BTreeMap::new(),
+            relayed: Relayed::default(),
+            is_importing: false,
             clock_lead_ms: 0,
             words: OwnedArgs::default(),
             reply: Reply::default(),
         }
     }
 
+    pub fn importing() -> Self {
+        Self { is_importing: true, ..Self::new(0, 1) }
+    }
+
+    pub fn abandon_imports(&mut self, store: &Store) {
+        self.relayed.abandon(store);
+    }
+
     /// Empties this worker's slots.
     pub fn drop_everything(&mut self, store: &Store) {
+        self.abandon_imports(store);
         std::mem::take(&mut self.staged).into_values().for_each(|staged| store.litter.discard(staged.object));
         store.open(self.worker).drop_slots((0..STORE_SLOTS as Slot).skip(self.worker).step_by(self.workers));
     }
@@ -104,7 +120,10 @@ impl Applier {
         while work < STEP_WORK {
             while let Some(mut effect) = frame.next(effects.len() >= WINDOW || work >= STEP_WORK)? {
                 let Head { origin: Origin { slot, .. }, kind, value_type, .. } = effect.head;
-                if self.workers == 1 || usize::from(slot) % self.workers == self.worker {
+                if self.workers == 1
+                    || usize::from(slot) % self.workers == self.worker
+                    || kind == Kind::Unstage
+                {
                     let is_copied = kind == Kind::Put || (kind == Kind::Open && value_type == Type::String);
                     work +=
                         EFFECT_WORK + effect.body.len() * if is_copied { 1 } else { WORK_PER_PACKED_BYTE };
@@ -152,8 +171,9 @@ impl Applier {
             Kind::Open => {
                 let hasher = db.context.store.hasher.derive(db.random().u64(..));
                 let object = Object::unpacked(head.value_type, Pack::default(), hasher);
+                let relay = self.is_importing.then(|| Relay::begin(db, key, head.value_type));
                 let staged =
-                    Staged { object, deadline: head.deadline, usage: head.usage, patches: Vec::new() };
+                    Staged { object, deadline: head.deadline, usage: head.usage, patches: Vec::new(), relay };
                 self.absorb(db, staged, effect, located)?;
             }
             Kind::Clone => {
@@ -184,6 +204,9 @@ impl Applier {
             }
             Kind::Patch if db.entry(key).exists() => self.patch(db, body, located)?,
             Kind::Patch | Kind::Piece => {}
+            Kind::Stage | Kind::Fill | Kind::Install | Kind::Unstage => {
+                self.relayed.apply(db, effect, key)?
+            }
         }
         Ok(())
     }
@@ -201,6 +224,9 @@ impl Applier {
             let of_slot =
                 self.staged.extract_if((key.slot, Vec::new())..(key.slot + 1, Vec::new()), |_, _| true);
             of_slot.for_each(|(_, staged)| litter.discard(staged.object));
+        }
+        if matches!(effect.head.kind, Kind::Stage | Kind::Fill | Kind::Unstage) {
+            return Ok(false);
         }
         let Some(mut staged) = self.staged.remove(&name) else { return Ok(false) };
         match effect.head.kind {
@@ -224,18 +250,17 @@ impl Applier {
         piece: &Received<'_>,
         located: KeyRef,
     ) -> Result<(), Malformed> {
-        match &mut staged.object {
-            Object::Hash(hash) if self.clock_lead_ms != 0 && !piece.body.is_empty() => {
-                hash.absorb_later(piece.body, self.clock_lead_ms)?
-            }
-            object => object.absorb(piece.body)?,
-        }
+        let key = Key { bytes: piece.key, hash: located.hash, slot: located.slot };
+        relay::absorb(&mut staged.object, piece.body, self.clock_lead_ms)?;
+        staged.relay.iter().for_each(|relay| relay.pass_on(db, key, piece.body, self.clock_lead_ms));
         if !piece.head.is_last {
             self.staged.insert((located.slot, piece.key.to_vec()), staged);
             return Ok(());
         }
-        let key = Key { bytes: piece.key, hash: located.hash, slot: located.slot };
-        db.entry(key).put_used(NewValue::Object(staged.object), staged.deadline, staged.usage);
+        match staged.relay {
+            Some(relay) => relay.install(db, key, staged.object, staged.deadline, staged.usage),
+            None => db.entry(key).put_used(NewValue::Object(staged.object), staged.deadline, staged.usage),
+        }
         staged.patches.iter().try_for_each(|words| self.patch(db, words, located))
     }
 

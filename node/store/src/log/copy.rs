@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use seawall_wire::database::PLACES;
@@ -51,6 +52,7 @@ impl Copier {
     /// The receiver then needs only the frames' effects [`within`] these hash slots or pseudo-slots.
     pub fn of_places(store: &Store, places: &RangeInclusive<Slot>) -> Self {
         let slots = slots_of(places);
+        store.copies_begun.fetch_add(1, Relaxed);
         Self {
             cursor: Some(Cursor { slot: *slots.start(), position: 0 }),
             end: slots.end() + 1,

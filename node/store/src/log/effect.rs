@@ -40,10 +40,7 @@ pub enum Effect<'a> {
     DropSlot,
     /// The key has become hot, which a successor will want to know.
     Used(Usage),
-    /// Sets a note, or without a deadline drops it. Its kind takes the place of the usage.
-    Note(Note, Option<Deadline>, &'a [u8]),
-    /// Keeps the key's value as a stale one until then.
-    Retire(Deadline),
+    both,
 }
 
 /// The words of a command: some made up, and then some from a request.
@@ -79,9 +76,16 @@ pub enum Kind {
     Used,
     Note,
     Retire,
+    /// Starts an imported value, which stays apart from its key until `Install`.
+    Stage,
+    /// A piece of it. The deadline is what to add to those of its fields.
+    Fill,
+    Install,
+    /// Drops every value that was staged and not installed, in any slot.
+    Unstage,
 }
 
-const KINDS: [Kind; 11] = [
+const KINDS: [Kind; 15] = [
     Kind::Put,
     Kind::Open,
     Kind::Piece,
@@ -91,11 +95,10 @@ const KINDS: [Kind; 11] = [
     Kind::Delete,
     Kind::DropSlot,
     Kind::Used,
-    Kind::Note,
-    Kind::Retire,
+    both,
 ];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Origin {
     pub stamp: u64,
     pub slot: Slot,
@@ -213,6 +216,10 @@ impl Effect<'_> {
             }
             Self::Retire(until) => {
                 Head { deadline: Some(until), ..Head::new(first, Kind::Retire) }.encode(key, 0, out)
+            }
+            Self::Relay(head, body) => {
+                Head { origin: first, ..*head }.encode(key, body.len(), out);
+                out.push(body);
             }
             Self::Delete => Head::new(first, Kind::Delete).encode(key, 0, out),
             Self::DropSlot => Head::new(first, Kind::DropSlot).encode(key, 0, out),

@@ -14,6 +14,7 @@ mod apply;
 mod copy;
 mod effect;
 mod lanes;
+mod relay;
 
 pub use apply::{Applier, Frame};
 pub use copy::{Copier, within};

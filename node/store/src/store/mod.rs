@@ -73,6 +73,7 @@ pub struct Store {
     observed: AtomicU16,
     /// Each copy stream that is under way holds a clone.
     pub(crate) copiers: Arc<()>,
+    pub(crate) copies_begun: AtomicU64,
     pub(crate) load: SharedLoad,
     pub(crate) tickets: Box<AtomicU64>,
     pub rules: Rules,
@@ -111,6 +112,7 @@ impl Store {
             observer: OnceLock::new(),
             observed: AtomicU16::new(0),
             copiers: Arc::default(),
+            copies_begun: AtomicU64::new(0),
             load: SharedLoad::default(),
             tickets: Box::default(),
             rules: Rules::default(),

@@ -1,5 +1,6 @@
 //! A closed-loop load generator: one thread, many connections, one batch in flight on each.
 
+mod following;
 mod script;
 mod template;
 
@@ -8,6 +9,7 @@ use std::net::Ipv4Addr;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{bail, ensure};
+pub use following::Follower;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 pub use script::{Script, Zipf};

@@ -1,6 +1,6 @@
 //! Clusters of separate processes, so that each can be pinned or signalled.
 
-use std::process::Command;
+use std::process::{Command, Output};
 
 use anyhow::{Context, ensure};
 use seawall_wire::slot::SLOT_COUNT;
@@ -27,9 +27,7 @@ impl<'a> Cluster<'a> {
         cores: Cores,
     ) -> anyhow::Result<Self> {
         let mut cluster = Self::without_nodes(options, shards, replicas, flags, cores)?;
-        cluster.nodes = (0..shards * (1 + replicas))
-            .map(|_| seawall(options, &format!("node --threads 1 --join {}", cluster.join), cores))
-            .collect::<Result<_, _>>()?;
+        cluster.add_nodes(shards * (1 + replicas), cores)?;
         wait_until("the cluster has formed", || {
             Ok(cluster.count("serving")? == shards && cluster.count("replica")? == shards * replicas)
         })?;
@@ -55,6 +53,25 @@ impl<'a> Cluster<'a> {
         let cluster = Self { options, join, sentinels, nodes: Vec::new() };
         wait_until("a sentinel leads", || Ok(cluster.count("voter")? + 1 == SENTINELS.into()))?;
         Ok(cluster)
+    }
+
+    fn add_nodes(&mut self, count: usize, cores: Cores) -> anyhow::Result<()> {
+        for _ in 0..count {
+            self.nodes.push(seawall(self.options, &format!("node --threads 1 --join {}", self.join), cores)?);
+        }
+        Ok(())
+    }
+
+    pub fn add_spares(&mut self, count: usize, cores: Cores) -> anyhow::Result<()> {
+        self.add_nodes(count, cores)?;
+        wait_until("the spares are up", || Ok(self.count("up")? == self.nodes.len() + self.sentinels.len()))
+    }
+
+    /// Runs `seawall cluster REQUEST` to its end.
+    pub fn order(&self, request: &str) -> anyhow::Result<()> {
+        let output = self.ask(request)?;
+        ensure!(output.status.success(), "{request} failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
     }
 
     pub fn router(&self, cores: Cores) -> anyhow::Result<Process> {
@@ -88,16 +105,24 @@ impl<'a> Cluster<'a> {
     }
 
     fn status(&self) -> anyhow::Result<String> {
-        let output =
-            Command::new(&self.options.binary).args(["cluster", "status", "--join", &self.join]).output()?;
-        Ok(String::from_utf8(output.stdout)?)
+        Ok(String::from_utf8(self.ask("status")?.stdout)?)
+    }
+
+    fn ask(&self, request: &str) -> std::io::Result<Output> {
+        let words = ["cluster"].into_iter().chain(request.split(' ')).chain(["--join", &self.join]);
+        Command::new(&self.options.binary).args(words).output()
     }
 }
 
-/// The nodes of a Valkey Cluster with one replica for each shard.
-pub fn valkey_cluster(options: &Options, shards: usize, timeout_ms: u64) -> anyhow::Result<Vec<Process>> {
+/// The nodes of a Valkey Cluster, primaries first. Only the first `owners` of its shards have slots.
+pub fn valkey_cluster(
+    options: &Options,
+    [shards, owners]: [usize; 2],
+    replicas: usize,
+    timeout_ms: u64,
+) -> anyhow::Result<Vec<Process>> {
     let (mut nodes, mut buses) = (Vec::new(), Vec::new());
-    for _ in 0..2 * shards {
+    for _ in 0..shards * (1 + replicas) {
         let bus = free_ports(1);
         let flags = format!("--cluster-enabled yes --cluster-port {bus} --cluster-node-timeout {timeout_ms}");
         nodes.push(peer(&options.valkey, &flags, Cores::Both)?);
@@ -110,22 +135,26 @@ pub fn valkey_cluster(options: &Options, shards: usize, timeout_ms: u64) -> anyh
     };
     let (primaries, replicas) = nodes.split_at(shards);
     for (shard, primary) in primaries.iter().enumerate() {
-        let (first, end) = (shard * SLOT_COUNT / shards, (shard + 1) * SLOT_COUNT / shards);
-        order(primary, format!("CLUSTER ADDSLOTSRANGE {first} {}", end - 1))?;
+        let (first, end) = (shard * SLOT_COUNT / owners, (shard + 1) * SLOT_COUNT / owners);
+        if shard < owners {
+            order(primary, format!("CLUSTER ADDSLOTSRANGE {first} {}", end - 1))?;
+        }
         order(primary, format!("CLUSTER SET-CONFIG-EPOCH {}", shard + 1))?;
     }
     for (node, bus) in nodes.iter().zip(buses).skip(1) {
         order(&nodes[0], format!("CLUSTER MEET 127.0.0.1 {} {bus}", node.port))?;
     }
-    for (primary, replica) in primaries.iter().zip(replicas) {
+    for (primary, replica) in primaries.iter().cycle().zip(replicas) {
         let id = primary.call("CLUSTER MYID")?;
         let follow = format!("CLUSTER REPLICATE {}", id.lines().last().unwrap_or_default());
         wait_until("Valkey's replica knows its primary", || Ok(replica.call(&follow)? == "+OK"))?;
     }
     for node in &nodes {
         wait_until("Valkey's cluster has formed", || {
-            let knows_replicas = node.call("CLUSTER NODES")?.matches("slave ").count() == shards;
-            Ok(knows_replicas && node.call("CLUSTER INFO")?.contains("cluster_state:ok"))
+            let known = node.call("CLUSTER NODES")?;
+            let knows_all = [known.matches("master ").count(), known.matches("slave ").count()]
+                == [shards, replicas.len()];
+            Ok(knows_all && node.call("CLUSTER INFO")?.contains("cluster_state:ok"))
         })?;
     }
     Ok(nodes)

@@ -28,7 +28,12 @@ pub fn run(options: &Options, faults: &[Fault]) -> anyhow::Result<()> {
             let mut times = Vec::new();
             // Valkey has no sentinels to lose.
             if !fault.leader {
-                times.push(outage(&valkey_cluster(options, SHARDS, fault.timeout_ms)?, None, fault, calm)?);
+                times.push(outage(
+                    &valkey_cluster(options, [SHARDS; 2], 1, fault.timeout_ms)?,
+                    None,
+                    fault,
+                    calm,
+                )?);
             }
             let flags = format!("--failover-timeout {}ms", fault.timeout_ms);
             let cluster = Cluster::start(options, SHARDS, 1, &flags, Cores::Both)?;

@@ -6,6 +6,7 @@ pub mod hits;
 pub mod idle;
 pub mod leader;
 pub mod memory;
+pub mod moves;
 pub mod replicated;
 pub mod router;
 pub mod soak;

@@ -65,7 +65,7 @@ fn at_every_step(strike: impl Fn(&mut Cluster, Machine)) {
     let victims: [fn(&Cluster) -> Machine; 3] =
         [|it| it.primary(0), |it| it.primary(1), |it| it.leader().expect("the sentinels have a leader")];
     let (mut aborted, mut committed) = (0, 0);
-    for (seed, (victim, delay)) in (0..).zip(victims.iter().flat_map(|it| (0..8).map(move |n| (it, n * 25))))
+    for (seed, (victim, delay)) in (0..).zip(victims.iter().flat_map(|it| (0..8).map(move |n| (it, n * 30))))
     {
         let mut cluster = Cluster::formed(seed, growing(1));
         cluster.start_clients();
@@ -83,7 +83,7 @@ fn at_every_step(strike: impl Fn(&mut Cluster, Machine)) {
         assert_eq!(cluster.send(cluster.primary(1), &format!("GET kept{TAG}")), "1");
         aborted += cluster.finish().tally.get("migrations aborted");
     }
-    assert!(aborted > 0 && committed > 0, "the faults missed one side of the commit");
+    assert!(aborted > 0 && committed > 0, "the faults missed one side of the commit: {aborted}, {committed}");
 }
 
 #[test]
@@ -144,6 +144,38 @@ fn keys_and_hash_fields_keep_their_time_to_live_between_two_shard_clocks() {
         }
         assert_eq!(cluster.pipeline(target, &["FLUSHALL"]), ["OK"]);
     });
+}
+
+#[test]
+fn large_values_reach_the_targets_replica_whether_or_not_its_link_breaks() {
+    for breaks_after in [None, Some(10), Some(20), Some(30)] {
+        story(with_one_sentinel(growing(1)), |cluster| {
+            let fields: Vec<_> = (0..4000).map(|number| format!("field{number} {number}")).collect();
+            assert_eq!(ask(cluster, &format!("HSET h{TAG} {}", fields.join(" "))), "4000");
+            assert_eq!(ask(cluster, &format!("HEXPIRE h{TAG} 100 FIELDS 1 field7")), "[1]");
+            assert_eq!(ask(cluster, &format!("SETRANGE s{TAG} 700000 x")), "700001");
+            assert_eq!(ask(cluster, &format!("EXPIRE s{TAG} 100")), "1");
+            begin_migration(cluster);
+            if let Some(delay) = breaks_after {
+                cluster.run_for(ms(delay));
+                cluster.reset(cluster.eligible(1)[0], LinkKind::Log);
+            }
+            cluster.await_health();
+            let reads = [
+                format!("HLEN h{TAG}"),
+                format!("STRLEN s{TAG}"),
+                format!("HTTL h{TAG} FIELDS 1 field7"),
+                format!("TTL s{TAG}"),
+            ];
+            let commands: Vec<_> = ["READONLY"].into_iter().chain(reads.iter().map(String::as_str)).collect();
+            let replies = cluster.pipeline(cluster.eligible(1)[0], &commands);
+            assert_eq!(replies[1..3], ["4000", "700001"]);
+            let is_kept = |ttl: &String| (90..=100).contains(&ttl.trim_matches(['[', ']']).parse().unwrap());
+            assert!(replies[3..].iter().all(is_kept), "{replies:?}");
+            // The closing comparison reads only strings.
+            assert_eq!(cluster.send(cluster.primary(1), &format!("DEL h{TAG}")), "1");
+        });
+    }
 }
 
 #[test]
