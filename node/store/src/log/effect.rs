@@ -40,7 +40,12 @@ pub enum Effect<'a> {
     DropSlot,
     /// The key has become hot, which a successor will want to know.
     Used(Usage),
-    both,
+    /// Sets a note, or without a deadline drops it. Its kind takes the place of the usage.
+    Note(Note, Option<Deadline>, &'a [u8]),
+    /// Keeps the key's value as a stale one until then.
+    Retire(Deadline),
+    /// One of the kinds by which an import is relayed, with its body. The origin is filled in.
+    Relay(&'a Head, &'a [u8]),
 }
 
 /// The words of a command: some made up, and then some from a request.
@@ -95,7 +100,12 @@ const KINDS: [Kind; 15] = [
     Kind::Delete,
     Kind::DropSlot,
     Kind::Used,
-    both,
+    Kind::Note,
+    Kind::Retire,
+    Kind::Stage,
+    Kind::Fill,
+    Kind::Install,
+    Kind::Unstage,
 ];
 
 #[derive(Clone, Copy, Debug, Default)]
