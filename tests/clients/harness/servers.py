@@ -7,7 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -93,10 +93,10 @@ def redis(*flags: object, cluster: bool = False) -> Iterator[int]:
 
 
 @contextmanager
-def node(binary: Path = SEAWALL) -> Iterator[int]:
-    """A standalone Seawall node."""
+def node(binary: Path = SEAWALL, flags: Sequence[object] = ()) -> Iterator[int]:
+    """A Seawall node, which is standalone unless `flags` have it join."""
     port = free_ports(1)
-    with running(binary, "node", "--port", port, "--threads", 2):
+    with running(binary, "node", "--port", port, "--threads", 2, *flags):
         wait_until("the node listens", lambda: answers(port, "PING"))
         yield port
 
@@ -105,6 +105,13 @@ class Cluster:
     def __init__(self, port: int) -> None:
         self.proxy = port
         self.redirect = port + 1
+        self.sentinels = [port + 2, port + 3, port + 4]
+        self.join = ",".join(f"127.0.0.1:{sentinel}" for sentinel in self.sentinels)
+
+    def admin(self, *request: object) -> str:
+        """What `seawall cluster` prints."""
+        command = [str(word) for word in (SEAWALL, "cluster", *request, "--join", self.join)]
+        return subprocess.check_output(command, text=True, timeout=4 * START_SECONDS)
 
     def shards(self) -> list[list[int]]:
         """The ports of each slot range's nodes, with the primary first."""
@@ -113,10 +120,12 @@ class Cluster:
 
 
 @contextmanager
-def cluster(shards: int, binary: Path = SEAWALL) -> Iterator[Cluster]:
+def cluster(shards: int, binary: Path = SEAWALL, flags: Sequence[object] = ()) -> Iterator[Cluster]:
     """`seawall up`, with one replica for each shard."""
     started = Cluster(free_ports(10 + 2 * shards))
-    with running(binary, "up", "--port", started.proxy, "--shards", shards, "--replicas", 1) as output:
+    with running(
+        binary, "up", "--port", started.proxy, "--shards", shards, "--replicas", 1, *flags
+    ) as output:
         wait_until("`up` is ready", lambda: "ready" in output().splitlines())
         wait_until("the map has the replicas", lambda: all(len(ports) == 2 for ports in started.shards()))
         yield started
