@@ -6,6 +6,7 @@
 pub mod admin;
 pub mod balance;
 pub mod change;
+mod clients;
 mod group;
 mod leader;
 mod links;

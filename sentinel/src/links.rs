@@ -1,4 +1,4 @@
-//! The sentinel's port: nodes, routers, other sentinels, the command line and stray Redis clients.
+//! The sentinel's port: nodes, routers, other sentinels, the command line and Redis clients.
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -11,15 +11,13 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use openraft::AsyncRuntime;
-use seawall_wire::error::CommandError;
 use seawall_wire::io::{Platform, Port};
 use seawall_wire::peer::{
     FromSentinel, Link, LinkReader, LinkWriter, MAGIC, Purpose, SENTINEL_HEARTBEAT, SENTINEL_SILENCE_LIMIT,
     frame,
 };
-use seawall_wire::resp::{Protocol, Reply, Requests};
 use seawall_wire::topology::Topology;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
 use tokio::sync::Semaphore;
 
 use crate::sentinel::Core;
@@ -27,15 +25,10 @@ use crate::sentinel::Core;
 /// The two smaller limits leave room for the links between sentinels.
 const MAX_CONNECTIONS: usize = 8192;
 const MAX_SUBSCRIBERS: usize = 4096;
-const MAX_CLIENTS: usize = 64;
+const MAX_CLIENTS: usize = 3072;
 
-const CLIENT_IDLE_LIMIT: Duration = Duration::from_secs(10);
-const MAX_CLIENT_REQUEST_BYTES: usize = 64 << 10;
-
-const NOT_A_DATA_SERVER: CommandError = CommandError::new(
-    "ERR this is a Seawall sentinel, which holds no data; connect to a router or a node, \
-     or run `seawall cluster status`",
-);
+/// How long a new connection may take to show what it is.
+const OPENING_LIMIT: Duration = Duration::from_secs(10);
 
 /// The latest topology as a message, by its version, so that it is encoded once and not for each link.
 #[derive(Default)]
@@ -84,9 +77,10 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     }
 
     async fn serve(&self, mut stream: P::Stream, from: SocketAddr, room: &Room) -> io::Result<()> {
-        let first = self.platform.timeout(CLIENT_IDLE_LIMIT, stream.read_u8()).await??;
+        let first = self.platform.timeout(OPENING_LIMIT, stream.read_u8()).await??;
         if first != MAGIC[0] {
-            return self.serve_client(stream, first, room).await;
+            let place = room.clients.try_acquire();
+            return self.serve_client(stream, first, place.is_ok()).await;
         }
         let mut link = Link::new(stream, &[first]);
         let hello = link.hello(&self.platform).await;
@@ -168,42 +162,4 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             }
         }
     }
-
-    /// Answers `PING`, for health checks, and tells any other command where to go.
-    async fn serve_client(&self, mut stream: P::Stream, first: u8, room: &Room) -> io::Result<()> {
-        let (mut requests, mut reply) = (Requests::default(), Reply::new(Protocol::Resp2));
-        requests.buffer().push(first);
-        let place = room.clients.try_acquire();
-        let mut unanswered_bytes = 0;
-        loop {
-            let exchange = async {
-                unanswered_bytes += match stream.read_buf(requests.buffer()).await? {
-                    0 => return Ok(false),
-                    read => read,
-                };
-                let outcome = match place {
-                    Ok(_) => answer_client(&mut requests, &mut reply),
-                    Err(_) => Err(CommandError::TOO_MANY_CLIENTS),
-                };
-                if let Err(error) = &outcome {
-                    reply.error(error);
-                }
-                if !reply.out.is_empty() {
-                    unanswered_bytes = 0;
-                }
-                stream.write_all_buf(&mut reply.out).await?;
-                io::Result::Ok(outcome.is_ok() && unanswered_bytes <= MAX_CLIENT_REQUEST_BYTES)
-            };
-            if !self.platform.timeout(CLIENT_IDLE_LIMIT, exchange).await?? {
-                return Ok(());
-            }
-        }
-    }
-}
-
-fn answer_client(requests: &mut Requests, reply: &mut Reply) -> Result<(), CommandError> {
-    while requests.next_batch(1)? > 0 {
-        if requests.get(0).is(0, "PING") { reply.status("PONG") } else { reply.error(&NOT_A_DATA_SERVER) }
-    }
-    Ok(())
 }

@@ -11,6 +11,7 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::{AsyncRuntime, RaftMetrics};
 use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{Dialer, ListenError, Platform, Port};
+use seawall_wire::time::Mono;
 use seawall_wire::topology::{ClusterId, Settings, Topology};
 use tokio::sync::mpsc;
 
@@ -104,6 +105,7 @@ impl<P: Platform, R: AsyncRuntime> Sentinel<P, R> {
             );
         }
         let core = Core {
+            started_at: platform.now(),
             dialer: Dialer::new(platform.clone()),
             roster: Roster::new(&config.peers),
             leadership: Leadership::default(),
@@ -183,6 +185,7 @@ pub(crate) struct Core<P: Platform, R: AsyncRuntime> {
     pub dialer: Dialer<P>,
     pub config: Config,
     pub identity: Identity,
+    pub started_at: Mono,
     pub raft: Raft<R>,
     pub applied: Arc<Applied>,
     pub roster: Roster,

@@ -42,6 +42,8 @@ pub struct Router<'a> {
     admits: [bool; 2],
     /// The selected database's pseudo-slot, unless it is sharded.
     home: Option<Slot>,
+    /// The client is never sent `ASK`.
+    pub needs_moved: bool,
 }
 
 impl<'a> Router<'a> {
@@ -49,7 +51,7 @@ impl<'a> Router<'a> {
     pub fn new(view: &'a View, now: Mono, is_clustered: bool, is_log_full: bool) -> Self {
         let admits = |is_write| view.gate.lease().is_some_and(|lease| lease.admits(now, is_write));
         let admits = [admits(false), admits(true) && !view.is_throttled && !is_log_full];
-        Self { view, now, is_clustered, admits, home: None }
+        Self { view, now, is_clustered, admits, home: None, needs_moved: false }
     }
 
     #[inline]
@@ -145,7 +147,7 @@ impl<'a> Router<'a> {
                 && migration.of.slots.contains(&slot)
         });
         // `ASK` would send a command on without its `SELECT`.
-        let asks = has_just_left && database_at(slot).is_none();
+        let asks = has_just_left && !self.needs_moved && database_at(slot).is_none();
         self.redirect(slot, if asks { CommandError::ask } else { CommandError::moved })
     }
 

@@ -71,7 +71,8 @@ impl<P: Platform> Connection<P> {
         let mut db = if is_exclusive { store.open_exclusive(worker.index) } else { store.open(worker.index) };
         let (view, now) = (worker.view(), shared.platform.now());
         let is_log_full = db.uncut_bytes() > budget_bytes(shared.config.maxmemory);
-        let router = Router::new(&view, now, shared.is_clustered(), is_log_full);
+        let mut router = Router::new(&view, now, shared.is_clustered(), is_log_full);
+        router.needs_moved = self.session.needs_moved;
         let epoch = view.gate.lease().map(|lease| lease.epoch);
         let authority = epoch.filter(|_| router.is_primary()).map_or(Authority::Replica, Authority::Primary);
         db.act_as(authority, shared.clock.read(now));

@@ -49,7 +49,7 @@ enum Suite {
     Soak,
     /// An idle node's memory, and an idle cluster's CPU
     Idle,
-    /// The sentinel leader's CPU and its failovers, with up to 3,000 stand-in nodes
+    /// The sentinel leader's CPU and its failovers, with up to 1,000 stand-in nodes
     Leader,
 }
 

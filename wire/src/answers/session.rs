@@ -17,6 +17,7 @@ pub enum Mode {
     #[default]
     Standalone,
     Cluster,
+    Sentinel,
 }
 
 impl Mode {
@@ -24,6 +25,7 @@ impl Mode {
         match self {
             Self::Standalone => "standalone",
             Self::Cluster => "cluster",
+            Self::Sentinel => "sentinel",
         }
     }
 }
@@ -49,6 +51,8 @@ pub struct Session {
     pub read_only: bool,
     /// It is a router's link, which follows redirects whatever the cluster looks like to others.
     pub is_router: bool,
+    /// Its library raises an exception if `ASK` names a node that is not in its map, such as a new shard's.
+    pub needs_moved: bool,
     /// The connection is to close once its replies are sent.
     pub quitting: bool,
 }
@@ -201,6 +205,7 @@ impl Session {
             return Err(CommandError::quoting("ERR Unrecognized option '", &args[2], "'"));
         };
         *field = label(&String::from_utf8_lossy(&args[2]), &args[3])?;
+        self.needs_moved = self.library_name.starts_with("redis-py");
         Ok(())
     }
 }

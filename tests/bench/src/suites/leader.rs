@@ -18,8 +18,8 @@ use seawall_wire::topology::{Incarnation, Position, Topology};
 use crate::Options;
 use crate::servers::{Cluster, Cores, cpu_seconds};
 
-/// Shards and replicas.
-const SHAPES: [(usize, usize); 6] = [(3, 1), (100, 1), (250, 1), (500, 1), (500, 3), (500, 5)];
+/// Each shard has one replica.
+const SHARDS: [usize; 4] = [3, 100, 250, 500];
 const DEFAULT_TIME: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -34,13 +34,13 @@ struct Nodes {
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
-    for (shards, replicas) in SHAPES {
-        let count = shards * (1 + replicas);
+    for shards in SHARDS {
+        let count = 2 * shards;
         let row = format!("{count} nodes");
         if !options.wants(&row) {
             continue;
         }
-        let cluster = Cluster::without_nodes(options, shards, replicas, "", Cores::Other)?;
+        let cluster = Cluster::without_nodes(options, shards, 1, "", Cores::Other)?;
         let leader = cluster.leader()?;
         Cores::Measured.pin(leader.pid())?;
         Cores::Other.pin(std::process::id())?;
