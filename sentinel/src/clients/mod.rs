@@ -41,7 +41,8 @@ struct Client {
 
 impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     pub async fn serve_client(&self, mut stream: P::Stream, first: u8, has_room: bool) -> io::Result<()> {
-        let mut client = Client { session: Session::new(self.platform.random() >> 32), ..Client::default() };
+        let session = Session { is_on_sentinel: true, ..Session::new(self.platform.random() >> 32) };
+        let mut client = Client { session, ..Client::default() };
         let (mut requests, mut unanswered_bytes) = (Requests::default(), 0);
         requests.buffer().push(first);
         let mut topologies = self.applied.topology.subscribe();
@@ -126,7 +127,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             ) => {
                 let unix_time = self.platform.unix_time();
                 let server =
-                    Server { mode: Mode::Sentinel, is_replica: false, has_databases: false, unix_time };
+                    Server { mode: Mode::Standalone, is_replica: false, has_databases: false, unix_time };
                 session.execute(command, args, server, reply)?;
             }
             _ => return Err(NOT_A_DATA_SERVER),
@@ -138,7 +139,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         let mut info = Info::new(args);
         if info.section("Server") {
             let uptime = self.platform.now().since(self.started_at);
-            info.identity(Mode::Sentinel, self.config.announce.port, self.identity.id, uptime)
+            info.identity("sentinel", self.config.announce.port, self.identity.id, uptime)
                 .field("seawall_role", "sentinel")
                 .field("seawall_name", &self.identity.name);
         }

@@ -3,7 +3,6 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
-use super::Mode;
 use crate::resp::{Args, Reply};
 use crate::{REDIS_VERSION, VERSION, glob};
 
@@ -36,10 +35,10 @@ impl<'a> Info<'a> {
     }
 
     /// The fields that open the Server section. `boot` is a random number drawn at the start.
-    pub fn identity(&mut self, mode: Mode, port: u16, boot: u64, uptime: Duration) -> &mut Self {
+    pub fn identity(&mut self, mode: impl AsRef<str>, port: u16, boot: u64, uptime: Duration) -> &mut Self {
         self.field("redis_version", REDIS_VERSION)
             .field("seawall_version", VERSION)
-            .field("redis_mode", mode.as_str())
+            .field("redis_mode", mode.as_ref())
             .field("os", std::env::consts::OS)
             .field("arch_bits", usize::BITS)
             .field("process_id", std::process::id())

@@ -17,7 +17,6 @@ pub enum Mode {
     #[default]
     Standalone,
     Cluster,
-    Sentinel,
 }
 
 impl Mode {
@@ -25,8 +24,13 @@ impl Mode {
         match self {
             Self::Standalone => "standalone",
             Self::Cluster => "cluster",
-            Self::Sentinel => "sentinel",
         }
+    }
+}
+
+impl AsRef<str> for Mode {
+    fn as_ref(&self) -> &str {
+        self.as_str()
     }
 }
 
@@ -53,6 +57,8 @@ pub struct Session {
     pub is_router: bool,
     /// Its library raises an exception if `ASK` names a node that is not in its map, such as a new shard's.
     pub needs_moved: bool,
+    /// It is connected to a sentinel, which has a mode of its own.
+    pub is_on_sentinel: bool,
     /// The connection is to close once its replies are sent.
     pub quitting: bool,
 }
@@ -190,7 +196,7 @@ impl Session {
         reply.field("version").bulk(REDIS_VERSION);
         reply.field("proto").int(protocol as i64);
         reply.field("id").int(self.id as i64);
-        reply.field("mode").bulk(server.mode.as_str());
+        reply.field("mode").bulk(if self.is_on_sentinel { "sentinel" } else { server.mode.as_str() });
         reply.field("role").bulk(if server.is_replica { "replica" } else { "master" });
         reply.field("modules").array(0);
         Ok(())
