@@ -21,8 +21,8 @@ use super::{Command, LogId, SnapshotMeta, Types};
 use crate::narrate;
 
 /// How far a rebuilt group starts above the versions that the nodes knew. The lost group may have
-/// committed a few more, which only a router saw.
-const REBUILD_LEAP: u64 = 1_000_000;
+/// committed a few more, which only a router saw. Fencing tokens leave room for some 8 million versions.
+const REBUILD_LEAP: u64 = 10_000;
 
 /// `None` until the first leader has created the cluster.
 pub type MaybeTopology = Option<Arc<Topology>>;
