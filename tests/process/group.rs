@@ -1,6 +1,6 @@
 //! Changing the sentinel group, and rebuilding it.
 
-use crate::support::{Cluster, SENTINELS, Status, Writer, address, wait_until};
+use crate::support::{Cluster, Process, SENTINELS, Status, Writer, address, wait_until};
 
 #[test]
 fn every_sentinel_is_replaced_and_the_new_ones_fail_a_shard_over() {
@@ -45,6 +45,13 @@ fn sentinels_that_lost_every_disk_take_their_cluster_back_from_the_nodes() {
     let mut cluster = Cluster::start(1, 2);
     let writer = Writer::confirmed(cluster.port("router"));
     let digest = cluster.client("router").call("SCRIPT LOAD return(7)");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "[[rule]]\npattern = \"item:*\"\nttl-jitter = \"10%\"\n").unwrap();
+    let join = cluster.join();
+    let rules = |request: &str| Process::start(&format!("rules {request} --join {join}")).succeeds();
+    rules(&format!("apply {}", file.path().display()));
+    // A node has the rules once it answers a later probe, which a hand-over takes.
+    cluster.admin("failover 0").succeeds();
     let before = cluster.whole();
     let (survivor, stopped) = before.replica(0).split_once(',').unwrap();
     let rebuild = format!("rebuild {}", address(cluster.port(survivor)));
@@ -58,6 +65,8 @@ fn sentinels_that_lost_every_disk_take_their_cluster_back_from_the_nodes() {
     assert!(cluster.admin(&rebuild).fails().contains(&format!("add --without {stopped}")));
     let printed = cluster.admin(&format!("{rebuild} --without {stopped}")).succeeds();
     assert!(printed.ends_with("shards 1, nodes 2, scripts 1\n"), "{printed}");
+
+    assert!(rules("show").contains("item:*"));
 
     cluster.restart(stopped);
     cluster.whole();
