@@ -1,6 +1,7 @@
 //! The `seawall` binary as real processes, with real sockets and signals.
 
 mod admin;
+mod caching;
 mod clients;
 mod command_line;
 mod failover;

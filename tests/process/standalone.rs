@@ -13,8 +13,12 @@ impl Server {
         Self { process: Process::start(&format!("node --port {} --threads 2 {flags}", ports.at(0))), ports }
     }
 
+    pub fn port(&self) -> u16 {
+        self.ports.at(0)
+    }
+
     pub fn client(&self) -> Client {
-        Client::connect(self.ports.at(0))
+        Client::connect(self.port())
     }
 }
 

@@ -35,6 +35,10 @@ enum Suite {
     Misses,
     /// The longest wait beside a large deletion, expiry, listing or resize, against Valkey
     Stalls,
+    /// Stampedes, stale refills, mass expiry and Bloom filters, beside plain commands on Valkey
+    Caching,
+    /// What CACHE.GET and rules for other keys cost, beside GET and SET
+    Tolls,
     /// The proxy port before three shards, against twemproxy
     Router,
     /// A primary with one replica, against Valkey with one
@@ -114,6 +118,8 @@ fn main() -> anyhow::Result<()> {
         Suite::Replicated => {
             suites::throughput::run(options, &workloads.replicated, suites::replicated::primaries)
         }
+        Suite::Caching => suites::caching::run(options),
+        Suite::Tolls => suites::tolls::run(options, &workloads.tolls),
         Suite::Threads => suites::threads::run(options, &workloads.threads),
         Suite::Failover => suites::failover::run(options, &workloads.failover),
         Suite::Moves => suites::moves::run(options, &workloads.moves),

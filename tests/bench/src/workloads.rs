@@ -16,6 +16,7 @@ pub struct Workloads {
     pub threads: Vec<Dataset>,
     pub soak: Vec<Dataset>,
     pub evicting: Vec<Dataset>,
+    pub tolls: Vec<Dataset>,
     pub hits: Vec<Trace>,
     pub stalls: Vec<Stall>,
     pub memory: Vec<Footprint>,
@@ -112,8 +113,9 @@ impl Workloads {
             None => include_str!("../workloads.toml").into(),
         };
         let mut all: Self = toml::from_str(&text)?;
-        let Self { speed, types, router, replicated, threads, soak, evicting, memory, .. } = &mut all;
-        let datasets = [speed, types, router, replicated, threads, soak, evicting].into_iter().flatten();
+        let Self { speed, types, router, replicated, threads, soak, evicting, tolls, memory, .. } = &mut all;
+        let datasets =
+            [speed, types, router, replicated, threads, soak, evicting, tolls].into_iter().flatten();
         for keys in datasets.map(|set| &mut set.keys).chain(memory.iter_mut().map(|set| &mut set.keys)) {
             *keys = options.keys.unwrap_or(u64::MAX).min(*keys);
         }

@@ -184,6 +184,27 @@ pub enum Holding {
     Uncertain,
 }
 
+/// A version of a row: when a read that found it in the cache began, or when the delete after it was acknowledged.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    pub key: String,
+    pub version: u64,
+    pub at: Duration,
+}
+
+/// One owner's time with a lock from `LOCK.ACQUIRE`.
+#[derive(Clone, Debug)]
+pub struct Hold {
+    pub key: String,
+    pub token: i64,
+    pub called: Duration,
+    pub granted: Duration,
+    /// When it last asked for `ttl` more, and got it.
+    pub renewed: Duration,
+    pub ttl: Duration,
+    pub released: Option<Duration>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct History {
     pub failover_timeout: Duration,
@@ -192,6 +213,9 @@ pub struct History {
     /// Whether anything but hand-overs and orderly stops was done to the cluster.
     pub faulted: bool,
     pub operations: Vec<Operation>,
+    pub hits: Vec<Sighting>,
+    pub invalidations: Vec<Sighting>,
+    pub holds: Vec<Hold>,
     pub reigns: Vec<Reign>,
     pub successions: BTreeMap<(ShardId, Epoch), Succession>,
     pub calms: Vec<Calm>,

@@ -21,7 +21,7 @@ mod timeline;
 
 use std::time::Duration;
 
-pub use client::{Heard, Pending};
+pub use client::{Filling, Heard, Pending};
 pub use cluster::{Cluster, Shape};
 pub use history::{Command, History, Operation, Outcome, Value};
 pub use platform::{Cut, LinkKind, Machine, PausePoint};

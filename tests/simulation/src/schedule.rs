@@ -28,6 +28,10 @@ pub fn run(seed: u64, detail: Detail) -> Report {
     let mut schedule = Schedule { cluster, rng, strangers, restarts: Vec::new(), may_lose_disk: true };
     schedule.cold_start();
     schedule.cluster.start_clients();
+    if seed % 5 < 2 {
+        schedule.cluster.start_cache_aside(shape.shards - 1, crate::Filling::Leased);
+        schedule.cluster.start_lock_holders(shape.shards - 1);
+    }
     if reshapes {
         schedule.reshape();
         schedule.storm();

@@ -34,6 +34,8 @@ const EXERCISED: &[&str] = &[
     "new addresses",
     "pauses in mid task",
     "operations confirmed",
+    "reads of filled values",
+    "locks held with a token",
     "acknowledged writes lost, within the promises",
 ];
 

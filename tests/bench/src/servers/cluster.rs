@@ -95,6 +95,18 @@ impl<'a> Cluster<'a> {
         shards.lines().skip(1).map(epoch).sum()
     }
 
+    /// Returns once the nodes go by them.
+    pub fn apply_rules(&self, rules: &str) -> anyhow::Result<()> {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, rules)?;
+        let output = Command::new(&self.options.binary)
+            .args(["rules", "apply", "--join", &self.join])
+            .arg(file.path())
+            .output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
+    }
+
     pub fn into_processes(self) -> Vec<Process> {
         self.nodes.into_iter().chain(self.sentinels).collect()
     }

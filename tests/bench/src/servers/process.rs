@@ -102,6 +102,15 @@ impl Process {
         wait_until("the process ends", || Ok(self.child.try_wait()?.is_some()))
     }
 
+    /// To the nanosecond, for a process whose threads do not end.
+    pub fn exact_cpu_seconds(&self) -> anyhow::Result<f64> {
+        let seconds = |thread: std::io::Result<fs::DirEntry>| {
+            let stat = fs::read_to_string(thread?.path().join("schedstat"))?;
+            Ok(stat.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e9)
+        };
+        fs::read_dir(proc_file(self.pid(), "task"))?.map(seconds).sum()
+    }
+
     pub fn resident_bytes(&self) -> anyhow::Result<f64> {
         let status = fs::read_to_string(proc_file(self.pid(), "status"))?;
         let kibibytes = status.split_whitespace().skip_while(|&word| word != "VmRSS:").nth(1);

@@ -1,5 +1,6 @@
 //! One module for each suite.
 
+pub mod caching;
 pub mod failover;
 pub mod full;
 pub mod hits;
@@ -13,6 +14,7 @@ pub mod soak;
 pub mod stalls;
 pub mod threads;
 pub mod throughput;
+pub mod tolls;
 
 use std::time::Duration;
 

@@ -4,6 +4,7 @@
 //! order that those times allow. What a shard restart may lose is excused, and nothing else is.
 
 mod availability;
+mod guarded;
 mod leases;
 mod lists;
 mod locks;
@@ -17,6 +18,7 @@ mod values;
 use std::fmt;
 use std::time::Duration;
 
+pub use guarded::stale_hits;
 pub use leases::no_overlap;
 pub use lists::lost_writes;
 
@@ -39,6 +41,8 @@ pub enum Promise {
     PlannedChangesLoseNothing,
     ShardsStandAlone,
     EmptyNeverOverwrites,
+    NoStaleFill,
+    RisingTokens,
     /// Nothing is applied twice, torn, reordered or made up.
     Integrity,
 }
@@ -65,6 +69,8 @@ impl fmt::Display for Violation {
             Promise::PlannedChangesLoseNothing => "P5",
             Promise::ShardsStandAlone => "P6",
             Promise::EmptyNeverOverwrites => "P7",
+            Promise::NoStaleFill => "the promise of fill leases",
+            Promise::RisingTokens => "the order of fencing tokens",
             Promise::Integrity => "integrity",
         };
         write!(f, "{name} is broken: {}", self.detail)
@@ -75,6 +81,7 @@ pub type Verdict = Result<(), Violation>;
 
 pub fn all(history: &History) -> Verdict {
     values::check(history)?;
+    guarded::check(history)?;
     slots::separate(history).iter().try_for_each(by_owner)
 }
 

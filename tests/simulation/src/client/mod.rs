@@ -1,5 +1,6 @@
 //! The clients' machine, and a connection from it.
 
+mod guarded;
 mod workload;
 
 use std::cell::RefCell;
@@ -8,6 +9,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use guarded::Filling;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::Reply;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};

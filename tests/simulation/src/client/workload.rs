@@ -94,6 +94,7 @@ pub struct Workload {
     pub operations: RefCell<Vec<Operation>>,
     pub nodes: RefCell<Vec<Machine>>,
     pub is_running: Cell<bool>,
+    pub guarded: super::guarded::Guarded,
 }
 
 impl Workload {
@@ -115,6 +116,27 @@ impl Workload {
         let mut batch = client.keys.last_words();
         batch.retain(|(key, _)| owner.slots.iter().any(|range| range.contains(&key_slot(key.as_bytes()))));
         batch.is_empty() || self.attempt(&mut client, batch, false, ms(1000)).await
+    }
+
+    /// Sends a command that is not on the record of operations. `None` stands for any failure.
+    pub(super) async fn call(&self, client: &mut Client, command: String) -> Option<Value> {
+        let (platform, server, open) = (client.platform.clone(), client.server, client.connection.take());
+        let talk = async {
+            let mut connection =
+                if let Some(open) = open { open } else { Connection::open(&platform, server).await? };
+            connection.send(&[command]).await?;
+            Ok((connection.receive().await?, connection))
+        };
+        match within(&platform, ms(1500), talk).await {
+            Ok((Value::Error(error), _)) => client.move_on(Some(&error), &self.nodes.borrow()),
+            Err(_) => client.move_on(None, &self.nodes.borrow()),
+            Ok((reply, connection)) => {
+                client.connection = Some(connection);
+                return Some(reply);
+            }
+        }
+        client.dawdle(50).await;
+        None
     }
 
     /// Returns whether every command was answered.
@@ -217,6 +239,14 @@ impl Client {
     pub fn new(platform: &Simulated, shard: ShardId, keys: Keys, server: Machine) -> Self {
         let rng = SmallRng::seed_from_u64(platform.random());
         Self { platform: platform.clone(), rng, shard, keys, server, connection: None }
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        self.platform.0.world.now()
+    }
+
+    pub(super) async fn dawdle(&mut self, max_millis: u64) {
+        self.platform.sleep(ms(self.rng.random_range(1..max_millis))).await;
     }
 
     fn move_on(&mut self, error: Option<&str>, nodes: &[Machine]) {

@@ -59,6 +59,7 @@ impl Cluster {
             });
         }
         self.history.operations = self.workload.operations.borrow().clone();
+        self.collect_guarded();
         self.history.reigns = self.watch.reigns.lock().clone();
         if let Err(violation) = check::all(&self.history) {
             panic!("{violation}");

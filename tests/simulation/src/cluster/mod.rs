@@ -5,6 +5,7 @@
 mod ending;
 mod faults;
 mod group;
+mod guarded;
 mod roles;
 mod traffic;
 mod watch;

@@ -1,6 +1,7 @@
 //! Named stories. Each ends as a random run does: the faults stop, the cluster must converge, and
 //! every checker reads its history. One that fails prints its timeline.
 
+mod caching;
 mod collections;
 mod confirmation;
 mod databases;
