@@ -20,8 +20,8 @@ Call = Callable[..., Any]
 
 def cached(call: Call, key: str, load: Callable[[], str | None]) -> str | None:
     """`load` reads the database, and gives None for a missing row."""
-    value: str | None
-    status, value, token = call("CACHE.GET", key)
+    reply: tuple[str, str | None, int | None] = call("CACHE.GET", key)
+    status, value, token = reply
     if status == "busy":
         raise TimeoutError(f"{key} is still being loaded")
     if token is None:

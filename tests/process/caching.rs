@@ -41,6 +41,7 @@ fn of_many_misses_at_once_one_fills() {
     let token = filler.call("CACHE.GET k LEASE 60000").replace("[fill $-1 :", "").replace(']', "");
     clients.iter_mut().for_each(|client| client.send("CACHE.GET k WAIT 60000"));
     wait_for(|| filler.info("blocked_clients"), "200");
+    assert_ne!(filler.info("fill_lease_bytes"), "0");
     assert_eq!(filler.call(&format!("CACHE.SET k {token} v EX 60")), ":1");
     assert!(clients.iter_mut().all(|client| client.receive().unwrap() == "[hit v $-1]"));
 }

@@ -39,6 +39,7 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
             .field("used_memory_dataset", totals.bytes.max(0))
             .field("maxmemory", shared.store.memory_limit())
             .field("maxmemory_policy", shared.store.policy());
+        shared.store.note_bytes().for_each(|(name, bytes)| _ = info.field(name, bytes));
     }
     if info.section("Persistence") {
         let is_loading = shared.is_clustered() && view.position.is_none();

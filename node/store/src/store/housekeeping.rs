@@ -5,6 +5,7 @@ use crate::collections::{Collection, SortedSet};
 use crate::eviction::Policy;
 use crate::key::KeyMark;
 use crate::memory::Item;
+use crate::notes::Note;
 use crate::tally::Load;
 
 /// While there is room, compaction waits until this much is spare, and this share of the data.
@@ -42,6 +43,18 @@ impl Store {
     /// The data and the process's overhead, which together are held to the limit.
     pub fn used_bytes(&self) -> u64 {
         (self.load.bytes() + self.budget.overhead()).max(0) as u64
+    }
+
+    /// What each kind of note takes, by its name in `INFO`.
+    pub fn note_bytes(&self) -> impl Iterator<Item = (&'static str, i64)> {
+        let names = [
+            "fill_lease_bytes",
+            "stale_window_bytes",
+            "stale_value_bytes",
+            "absent_marker_bytes",
+            "redelete_bytes",
+        ];
+        names.into_iter().zip(Note::ALL.map(|note| self.ledger.bytes(note)))
     }
 
     /// How much data the limit leaves room for.
