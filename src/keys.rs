@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use seawall_wire::address::Address;
+use seawall_wire::hot::LARGE_REPLY_BYTES;
 use seawall_wire::io::{Dialer, Os, Platform};
 use seawall_wire::resp::{ReplyScanner, first_line, parse_int};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -22,31 +23,49 @@ pub async fn run(flags: Keys) -> anyhow::Result<()> {
         Some(node) => vec![node],
         None => primaries(flags.join).await?,
     };
+    let (command, heading, if_none) = match flags.hot {
+        true => ("MEMORY HOTKEYS".into(), "READS/S\tWRITES/S\tBYTES/S\tHOLDERS", "no key is hot"),
+        false => {
+            (format!("MEMORY BIGKEYS COUNT {}", flags.count), "BYTES\tTYPE", "no key takes 16 KiB or more")
+        }
+    };
     let mut found = Vec::new();
     for node in &nodes {
-        let answer =
-            Os.timeout(PATIENCE, ask(node, format!("MEMORY BIGKEYS COUNT {}\r\n", flags.count))).await;
-        let values = answer
+        let values = (Os.timeout(PATIENCE, ask(node, format!("{command}\r\n"))).await)
             .map_err(Into::into)
             .flatten()
             .with_context(|| format!("cannot ask {node} for its keys"))?;
-        for [database, key, kind, bytes] in values.as_chunks().0 {
+        for row in values.chunks_exact(if flags.hot { 6 } else { 4 }) {
+            let (rank, cells) = rank(&row[2..]).with_context(|| format!("{node} gave a malformed list"))?;
+            let (database, key) = (row[0].escape_ascii(), &row[1]);
             let shown = key[..key.len().min(MAX_SHOWN_KEY_BYTES)].escape_ascii();
             let rest = if key.len() > MAX_SHOWN_KEY_BYTES { "..." } else { "" };
-            let row =
-                format!("{}\t{}\t{node}\t\"{shown}\"{rest}", kind.escape_ascii(), database.escape_ascii());
-            found.push((Reverse(parse_int(bytes).context("a size is not a number")?), row));
+            found.push((Reverse(rank), format!("{cells}\t{database}\t{node}\t\"{shown}\"{rest}")));
         }
     }
     if found.is_empty() {
-        return Ok(print("no key takes 16 KiB or more")?);
+        return Ok(print(if_none)?);
     }
     found.sort();
-    let mut table = String::from("BYTES\tTYPE\tDB\tNODE\tKEY");
-    for (Reverse(bytes), row) in found.iter().take(flags.count.into()) {
-        write!(table, "\n{bytes}\t{row}")?;
+    let mut table = format!("{heading}\tDB\tNODE\tKEY");
+    for (_, row) in found.iter().take(flags.count.into()) {
+        write!(table, "\n{row}")?;
     }
     Ok(print(&table)?)
+}
+
+/// What a row is sorted by, and its first cells, from what follows its database and key.
+fn rank(values: &[Vec<u8>]) -> Option<(i64, String)> {
+    match values {
+        [kind, bytes] => parse_int(bytes).map(|bytes| (bytes, format!("{bytes}\t{}", kind.escape_ascii()))),
+        [reads, writes, bytes, holders] => {
+            let (reads, writes, bytes) = (parse_int(reads)?, parse_int(writes)?, parse_int(bytes)?);
+            let holders = if holders.is_empty() { &b"-"[..] } else { holders }.escape_ascii();
+            let load = reads.saturating_add(writes).saturating_add(bytes / LARGE_REPLY_BYTES as i64);
+            Some((load, format!("{reads}\t{writes}\t{bytes}\t{holders}")))
+        }
+        _ => None,
+    }
 }
 
 async fn primaries(sentinels: Vec<Address>) -> anyhow::Result<Vec<Address>> {

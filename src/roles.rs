@@ -30,6 +30,7 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
         maxmemory_policy: flags.maxmemory_policy,
         dir: flags.dir,
         rules: rules.unwrap_or_default(),
+        hot_reads: flags.hot.hot_key_reads,
     };
     let (stop, health) = (stop_signal()?, Health::open(&network).await?);
     let node = Node::start(Os, config).await?;
@@ -63,6 +64,7 @@ pub async fn router(flags: cli::Router) -> anyhow::Result<()> {
         announce: network.announced(port)?,
         name,
         join: flags.sentinels.join,
+        hot_reads: flags.hot.hot_key_reads,
         threads: flags.threads.unwrap_or_else(machine::cores).into(),
     };
     let (stop, health) = (stop_signal()?, Health::open(&network).await?);

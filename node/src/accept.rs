@@ -29,6 +29,7 @@ pub struct Inboxes<P: Platform> {
     pub lease_links: UnboundedSender<NewLink<P>>,
     pub log_links: UnboundedSender<NewLink<P>>,
     pub message_links: UnboundedSender<ParkedLink<P>>,
+    pub read_links: UnboundedSender<(Purpose, ParkedLink<P>)>,
 }
 
 pub struct NewClient<P: Platform> {
@@ -140,8 +141,15 @@ async fn admit_peer<P: Platform>(
             let _ = inboxes.message_links.send(ParkedLink::admit(&shared.platform, link).await?);
             return Ok(());
         }
-        Purpose::Messages { .. } => return Err(link.refuse("this is another process".into()).await),
         Purpose::Rebuild => return testimony::give(shared, link).await,
+        Purpose::Borrow { boot } | Purpose::Lend { boot } if boot == shared.identity.boot => {
+            let _ =
+                inboxes.read_links.send((hello.purpose, ParkedLink::admit(&shared.platform, link).await?));
+            return Ok(());
+        }
+        Purpose::Messages { .. } | Purpose::Borrow { .. } | Purpose::Lend { .. } => {
+            return Err(link.refuse("this is another process".into()).await);
+        }
         _ => return Err(link.refuse("this is a node's port, not a sentinel's".into()).await),
     };
     let (cluster, leads) =

@@ -1,14 +1,15 @@
 //! The data server: connections, replication and the node's part in failover.
 //!
 //! The thread that starts a node accepts connections. Workers serve clients, each on a lane of the
-//! store. In a cluster one more thread carries the log, one the published messages, and one the
-//! control traffic, so that load cannot delay a lease.
+//! store. In a cluster one more thread carries the log, one the published messages, one read
+//! leases, and one the control traffic, so that load cannot delay a lease.
 
 mod accept;
 mod audience;
 mod client;
 mod control;
 pub mod failover;
+mod hot;
 mod latency;
 mod name;
 mod node;

@@ -15,7 +15,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use crate::accept::{self, Inboxes};
 use crate::failover::{Access, Ending, Identity};
 use crate::shared::Shared;
-use crate::{control, name, pubsub, replication, scripts, worker};
+use crate::{control, hot, name, pubsub, replication, scripts, worker};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -32,6 +32,8 @@ pub struct Config {
     pub dir: Option<PathBuf>,
     /// For a standalone node. They must have been checked.
     pub rules: Vec<Rule>,
+    /// The load at which a key is split; 0 is never.
+    pub hot_reads: u32,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,15 +75,22 @@ impl<P: Platform> Node<P> {
         let ((lease_links, for_control), (log_links, for_replication)) =
             (unbounded_channel(), unbounded_channel());
         let (message_links, for_relay) = unbounded_channel();
+        let (read_links, for_lending) = unbounded_channel();
         if shared.is_clustered() {
+            let appliers = replication::Appliers::new(appliers);
+            let (lender, applied) = (shared.clone(), appliers.clone());
             let (one, other, third) = (shared.clone(), shared.clone(), shared.clone());
             platform.spawn(scripts::sync::run(shared.clone()));
             platform.spawn_thread("control", move || control::run(one, for_control));
             platform.spawn_thread("replication", move || replication::run(other, for_replication, appliers));
             platform.spawn_thread("messages", move || pubsub::relay::run(third, for_relay));
+            platform.spawn_thread("read-leases", move || hot::run(lender, for_lending, applied));
         }
-        let accepting =
-            accept::run(shared.clone(), port, Inboxes { clients, lease_links, log_links, message_links });
+        let accepting = accept::run(
+            shared.clone(),
+            port,
+            Inboxes { clients, lease_links, log_links, message_links, read_links },
+        );
         Ok(Self { shared, _accepting: platform.spawn_scoped(accepting), _directory_lock: directory_lock })
     }
 

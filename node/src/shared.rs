@@ -17,6 +17,7 @@ use tokio::sync::{Notify, watch};
 use crate::Config;
 use crate::audience::Audience;
 use crate::failover::{Access, Agent, Duty, Ending, Gate, Identity, Lease};
+use crate::hot::Hot;
 use crate::latency::Latency;
 use crate::oversight::Oversight;
 use crate::pubsub::Outbox;
@@ -77,6 +78,7 @@ pub struct Shared<P: Platform> {
     pub stats: Stats,
     pub roster: Roster,
     pub audience: Arc<Audience>,
+    pub hot: Arc<Hot>,
     pub outbox: Outbox,
     pub oversight: Oversight,
     pub slowlog: Mutex<Slowlog>,
@@ -108,7 +110,11 @@ impl<P: Platform> Shared<P> {
         let (lanes, seed) = (config.threads, [(); 4].map(|()| platform.random()));
         let store = Store::new(seawall_store::Config { lanes, seed, mode, memory_limit: config.maxmemory });
         store.rules.set(&config.rules);
+        let hot = Arc::new(Hot::new(platform.now()));
+        let (gauged, clock) = (hot.clone(), platform.clone());
+        store.gauge.get_or_init(|| Box::new(move |database, key| gauged.load_of(database, key, clock.now())));
         Self {
+            hot,
             dialer: Dialer::new(platform.clone()),
             settings: Settings::new(&config),
             started_at: platform.now(),

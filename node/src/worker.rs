@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use seawall_script::Engine;
 use seawall_store::KeyRef;
+use seawall_wire::hot::Sampler;
 use seawall_wire::io::Platform;
 use seawall_wire::time::Mono;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -28,6 +29,7 @@ pub struct Worker<P: Platform> {
     /// How much of an item to prefetch.
     pub typical_item_bytes: Cell<usize>,
     measured_at: Cell<Mono>,
+    pub sampler: Sampler,
     pub upkeep_wanted: Notify,
     pub engine: RefCell<Engine>,
     /// Room for the keys of a script's command.
@@ -72,6 +74,7 @@ impl<P: Platform> Worker<P> {
         Self {
             engine: Engine::new(shared.identity.boot ^ index as u64).into(),
             script_keys: Cell::default(),
+            sampler: Sampler::new(shared.config.hot_reads),
             shared,
             index,
             typical_item_bytes: Cell::new(0),

@@ -1,9 +1,10 @@
 //! Seawall's router: a proxy port that looks like one standalone Redis, and a redirect port that
 //! sends cluster clients to the nodes.
 //!
-//! A control thread follows the topology. Each worker thread has its own clients and its own links
+//! A control thread follows the topology and holds the read leases of hot keys. Each worker thread has its own clients and its own links
 //! to the primaries. `proxy` is a worker's logic, without I/O, and `net` joins it to sockets.
 
+mod hot;
 mod net;
 mod process;
 mod proxy;
@@ -40,6 +41,8 @@ pub struct Config {
     pub name: Option<Name>,
     pub join: Vec<Address>,
     pub threads: usize,
+    /// The load at which a key is split; 0 is never.
+    pub hot_reads: u32,
 }
 
 pub struct Router<P: Platform> {
@@ -62,18 +65,23 @@ impl<P: Platform> Router<P> {
         };
         let process = Arc::new(Process::new(&config, platform.random(), platform.now()));
         let dialer = Dialer::new(platform.clone());
-        let (publisher, map) = watch::channel(None);
+        let ((publisher, map), (splitter, splits)) =
+            (watch::channel(None), watch::channel(Default::default()));
         let workers = (0..config.threads.max(1))
             .map(|index| {
                 let (sender, arrivals) = mpsc::unbounded_channel();
                 let (dialer, process, map) = (dialer.clone(), Arc::clone(&process), map.clone());
-                platform
-                    .spawn_thread(&format!("worker-{index}"), || net::work(dialer, process, map, arrivals));
+                let splits = splits.clone();
+                platform.spawn_thread(&format!("worker-{index}"), || {
+                    net::work(dialer, process, map, splits, arrivals)
+                });
                 sender
             })
             .collect();
         let (running, mut stopped) = watch::channel(());
+        let (keeper, maps) = (Arc::clone(&process), map.clone());
         platform.spawn_thread("control", async move || {
+            let _leases = dialer.platform().spawn_scoped(hot::keep(dialer.clone(), keeper, maps, splitter));
             subscribe(&dialer, &config.join, &Rc::new(Watcher { dialer: dialer.clone(), publisher }));
             let _ = stopped.changed().await;
         });

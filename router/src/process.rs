@@ -9,6 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::answers::ClusterMap;
+use seawall_wire::hot::Sketch;
 use seawall_wire::slot::{SLOT_COUNT, Slot};
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{self, ClusterId, Member, Settings, Shard, Succession, Topology};
@@ -30,6 +31,8 @@ pub struct Process {
     /// What cluster clients are told on the proxy port.
     pub sole_owner: ClusterMap,
     pub roster: Roster,
+    pub hot_reads: u32,
+    pub sketch: Mutex<Sketch>,
     /// What `CONFIG SET` has changed through this router, for each new primary to be told.
     settings: Mutex<BTreeMap<Vec<u8>, Vec<u8>>>,
     connected: AtomicUsize,
@@ -47,6 +50,8 @@ impl Process {
             announce: config.announce.clone(),
             sole_owner: sole_owner(&config.announce, boot),
             roster: Roster::default(),
+            hot_reads: config.hot_reads,
+            sketch: Sketch::new(started).into(),
             settings: Mutex::default(),
             connected: AtomicUsize::new(0),
             accepted: AtomicU64::new(0),

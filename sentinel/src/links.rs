@@ -120,6 +120,8 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             }
             Purpose::Rebuild
             | Purpose::Lease(_)
+            | Purpose::Borrow { .. }
+            | Purpose::Lend { .. }
             | Purpose::Log(_)
             | Purpose::Messages { .. }
             | Purpose::Import(..) => Err(link.refuse("this is a sentinel, not a node".into()).await),

@@ -110,6 +110,8 @@ pub struct Node {
     /// A standalone node's rules for key patterns [default: none]
     #[arg(long, value_name = "FILE")]
     pub rules: Option<PathBuf>,
+    #[command(flatten)]
+    pub hot: Hot,
 }
 
 #[derive(Debug, Args)]
@@ -138,6 +140,15 @@ pub struct Router {
     /// Worker threads [default: the available cores]
     #[arg(long, value_name = "N", value_parser = threads())]
     pub threads: Option<u16>,
+    #[command(flatten)]
+    pub hot: Hot,
+}
+
+#[derive(Debug, Args)]
+pub struct Hot {
+    /// Split a key at this many reads a second, where 16 KiB of replies count as one more; 0 is never
+    #[arg(long, value_name = "N", default_value_t = seawall_wire::hot::DEFAULT_HOT_READS)]
+    pub hot_key_reads: u32,
 }
 
 #[derive(Debug, Subcommand)]
@@ -278,8 +289,11 @@ pub enum Rules {
 #[derive(Debug, Args)]
 pub struct Keys {
     /// The keys that take the most memory, of those that take 16 KiB or more
-    #[arg(long, required = true)]
+    #[arg(long, required_unless_present = "hot", conflicts_with = "hot")]
     big: bool,
+    /// The keys with the most load now, with their rates and their holders
+    #[arg(long)]
+    pub hot: bool,
     /// The sentinels, as HOST:PORT,HOST:PORT
     #[arg(long, value_name = "SENTINELS", value_delimiter = ',', required_unless_present = "node")]
     pub join: Vec<Address>,

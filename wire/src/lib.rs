@@ -7,6 +7,7 @@ pub mod command;
 pub mod database;
 pub mod error;
 pub mod glob;
+pub mod hot;
 pub mod io;
 pub mod output;
 pub mod peer;

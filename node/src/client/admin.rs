@@ -65,6 +65,7 @@ impl<P: Platform> Connection<P> {
                 reply.field("keys.bytes-per-key").int(bytes.checked_div(keys).unwrap_or(0));
                 reply.field("dataset.bytes").int(bytes);
             }
+            C::MemoryHotKeys => shared.hot.list(run.now, reply),
             // As Redis answers on an allocator other than jemalloc.
             C::MemoryPurge => reply.ok(),
             C::MemoryMallocStats => reply.bulk("Stats not supported for the current allocator"),

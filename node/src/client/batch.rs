@@ -31,6 +31,10 @@ impl Batch {
         self.next == self.prepared.len()
     }
 
+    pub fn is_single(&self) -> bool {
+        self.prepared.len() == 1
+    }
+
     /// The command and keys of the request that runs next, unless it is invalid or there is none.
     #[inline]
     pub fn peek(&self) -> Option<(&'static Spec, &[KeyRef])> {

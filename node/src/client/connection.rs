@@ -16,6 +16,7 @@ use super::modes::Modes;
 use super::suspended::Suspended;
 use super::transaction::Transaction;
 use crate::failover::{Need, Release};
+use crate::hot::Awaited;
 use crate::roster::Card;
 use crate::worker::Worker;
 
@@ -29,6 +30,8 @@ pub struct Connection<P: Platform> {
     pub session: Session,
     pub reply: Reply,
     pub held: Held,
+    /// The recalls of read leases that bar its output and its further commands.
+    pub awaited: Option<Awaited>,
     /// Since when commands have been held, rather than executed.
     pub held_since: Option<Mono>,
     /// The epoch of its first write since its last `WAIT`.
@@ -55,6 +58,7 @@ impl<P: Platform> Connection<P> {
             session: Session::new(card.id),
             reply: Reply::default(),
             held: Held::default(),
+            awaited: None,
             held_since: None,
             wrote_in: None,
             transaction: Transaction::default(),
@@ -89,6 +93,7 @@ impl<P: Platform> Connection<P> {
     }
 
     pub fn release(&mut self, has_input_ended: bool) -> Released {
+        self.awaits_recalls();
         let (now, view) = (self.worker.shared.platform.now(), self.worker.view());
         if has_input_ended {
             self.held.cut_waits_short(now + HOLD_LIMIT);

@@ -54,6 +54,12 @@ impl<P: Platform> Connection<P> {
     #[inline]
     pub(super) fn execute(&mut self, batch: &mut Batch, requests: &Requests) -> Option<Pause> {
         let mut is_exclusive = false;
+        if self.awaits_recalls() {
+            return Some(Pause::Role);
+        }
+        if self.worker.shared.hot.is_redirecting() {
+            self.redirect_costly_read(batch, requests);
+        }
         while self.may_go_on(batch) {
             let (first, mut lap) = (batch.next, Lap { began: Mono::PAST, first: batch.next });
             let ((halt, began), nanos) = self.run(is_exclusive, |this, run| {
@@ -100,7 +106,10 @@ impl<P: Platform> Connection<P> {
         requests: &Requests,
         lap: &mut Lap,
     ) -> Result<(), Halt> {
+        let worker = self.worker.clone();
+        let (sampler, hot) = (&worker.sampler, &*worker.shared.hot);
         while self.may_go_on(batch) {
+            let from = self.reply.out.len();
             match batch.peek() {
                 Some((spec, keys)) if spec.is(self.unattended) => {
                     let request = Request { spec, args: requests.get(batch.next), keys };
@@ -108,6 +117,12 @@ impl<P: Platform> Connection<P> {
                     self.settle(run, request, dispatched)?;
                 }
                 _ => self.attend(run, batch, requests, lap)?,
+            }
+            let reply_bytes = self.reply.out.len() - from;
+            if sampler.is_due(reply_bytes) | hot.is_recalling() {
+                let request =
+                    batch.peek().map(|(spec, keys)| Request { spec, args: requests.get(batch.next), keys });
+                self.observe(run, request, from, reply_bytes).inspect_err(|_| batch.next += 1)?;
             }
             batch.next += 1;
         }
@@ -131,6 +146,9 @@ impl<P: Platform> Connection<P> {
         dispatched: Result<(), Halt>,
     ) -> Result<(), Halt> {
         let Err(Halt::Refused(error)) = dispatched else { return dispatched };
+        if std::mem::take(&mut self.session.is_asking) && self.read_copy(run, request).is_some() {
+            return Ok(());
+        }
         self.worker.stats().commands[request.spec.id].rejected.add(1);
         self.refuse(run, request.args, error);
         Ok(())

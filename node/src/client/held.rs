@@ -15,6 +15,8 @@ pub struct Held {
     holds: VecDeque<Hold>,
     /// Bytes sent while there were holds, which their positions count too.
     sent: usize,
+    /// Nothing beyond this position is sent, whatever the holds say.
+    bar: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -45,7 +47,16 @@ pub enum Released {
 impl Held {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.holds.is_empty()
+        self.holds.is_empty() & self.bar.is_none()
+    }
+
+    /// Holds the output from `from` on, until [`Held::lift_bar`].
+    pub fn bar(&mut self, from: usize) {
+        self.bar.get_or_insert(self.sent.wrapping_add(from));
+    }
+
+    pub fn lift_bar(&mut self) {
+        self.bar = None;
     }
 
     /// Holds the output from `from` on.
@@ -65,6 +76,11 @@ impl Held {
 
     #[inline]
     pub fn sendable(&self, out: &Output) -> usize {
+        self.before_holds(out).min(self.bar.map_or(usize::MAX, |bar| bar.wrapping_sub(self.sent)))
+    }
+
+    #[inline]
+    fn before_holds(&self, out: &Output) -> usize {
         self.holds.front().map_or(out.len(), |hold| hold.position.wrapping_sub(self.sent))
     }
 
@@ -90,8 +106,10 @@ impl Held {
     pub fn release(&mut self, gate: &Gate, now: Mono, out: &mut Output) -> Released {
         while let Some(hold) = self.holds.front() {
             let (release, is_late, ahead) =
-                (gate.release(hold.need, now), now >= hold.deadline, self.sendable(out));
+                (gate.release(hold.need, now), now >= hold.deadline, self.before_holds(out));
             match hold.wait {
+                // Its reply would move the bar.
+                Some(_) if ahead > self.sendable(out) => break,
                 Some(wait) => {
                     let Some(reply) = wait.reply(gate.copies(hold.need), release, is_late) else { break };
                     if !wait.is_silent {

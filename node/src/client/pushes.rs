@@ -24,7 +24,9 @@ impl<P: Platform> Connection<P> {
     fn deliver_step(&mut self) -> bool {
         let may_write = !(self.is_replying() || self.is_backed_up() || self.session.quitting);
         if may_write {
+            let from = self.reply.out.len();
             self.write_mail(STEP_BYTES);
+            self.await_all_recalls(from);
         }
         may_write
     }

@@ -9,6 +9,7 @@ use seawall_wire::answers::Mode;
 use seawall_wire::command::Flags;
 use seawall_wire::database::{Database, database_at};
 use seawall_wire::error::CommandError;
+use seawall_wire::hot::HotKey;
 use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
@@ -31,6 +32,14 @@ pub enum OnReplica {
     ReadOrRefuse,
     /// It refuses reads too, if the client took the node for the primary. That makes it ask the sentinels.
     Refuse,
+}
+
+/// Whether a read of the key would run here as on its primary.
+pub fn owns(view: &View, key: &HotKey, now: Mono) -> bool {
+    let (gate, slot) = (&view.gate, view.home(key.database).unwrap_or(key.slot()));
+    gate.lease().is_some_and(|lease| lease.admits(now, false))
+        && gate.held.as_ref().is_none_or(|held| !held.contains(&slot))
+        && view.map.as_ref().is_some_and(|map| map.owner(slot).is_some_and(|owner| Some(owner) == gate.shard))
 }
 
 /// What holds for every command of one batch.
@@ -140,15 +149,8 @@ impl<'a> Router<'a> {
     /// `None` unless the slot's committed owner is another node.
     fn moved(&self, slot: Slot) -> Option<CommandError> {
         let map = self.view.map.as_ref()?;
-        // Until every live node has the new map, a client that reloaded its own might be sent back.
-        let has_just_left = map.topology().migration.as_ref().is_some_and(|migration| {
-            Some(migration.of.source) == self.view.gate.shard
-                && migration.is_committed
-                && migration.of.slots.contains(&slot)
-        });
-        // `ASK` would send a command on without its `SELECT`.
-        let asks = has_just_left && !self.needs_moved && database_at(slot).is_none();
-        self.redirect(slot, if asks { CommandError::ask } else { CommandError::moved })
+        let has_just_left = !self.needs_moved && map.just_left(slot).is_some_and(|source| Some(source) == self.view.gate.shard);
+        self.redirect(slot, if has_just_left { CommandError::ask } else { CommandError::moved })
     }
 
     fn redirect(&self, slot: Slot, error: fn(Slot, &Address) -> CommandError) -> Option<CommandError> {

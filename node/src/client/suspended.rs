@@ -87,6 +87,7 @@ impl<P: Platform> Connection<P> {
             None => *self.card.blocking.lock() = Blocking::No,
         }
         self.attend_resumed(from, nanos);
+        self.await_all_recalls(from);
         pause
     }
 

@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use seawall_store::{Db, KeyRef, Listener};
-use seawall_wire::command::table::{SessionCommand, TransactionCommand};
-use seawall_wire::command::{Command, Flags, Spec};
+use seawall_wire::command::table::TransactionCommand;
+use seawall_wire::command::{Flags, Spec};
 use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
@@ -59,13 +59,7 @@ impl Transaction {
     /// Whether this command is to be queued rather than run.
     #[inline]
     pub fn queues(&self, spec: &Spec) -> bool {
-        use TransactionCommand::{Discard, Exec, Multi, Watch};
-        self.queue.is_some()
-            && !matches!(
-                spec.command,
-                Command::Transaction(Multi | Exec | Discard | Watch)
-                    | Command::Session(SessionCommand::Quit | SessionCommand::Reset)
-            )
+        self.queue.is_some() && spec.is_queued_in_a_transaction()
     }
 
     /// How many commands it has queued, if it is open.

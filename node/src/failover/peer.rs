@@ -12,11 +12,6 @@ use super::messages::{Intent, Promise};
 const SILENT_TICKS: u8 = Settings::TICKS_PER_TIMEOUT as u8 / 2;
 const LAGGING_TICKS: u8 = Settings::TICKS_PER_TIMEOUT as u8;
 
-/// The part of T that a primary counts on. The rest allows for clocks that run at different rates.
-pub fn less_drift(timeout: Duration) -> Duration {
-    timeout - timeout / 50
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Ack {
     pub frame: u64,
@@ -95,7 +90,8 @@ impl Peer {
 
     /// Counts from the moment of asking, so that a slow answer shortens the lease.
     pub fn on_promise(&mut self, now: Mono, timeout: Duration, promise: Promise) {
-        self.promised_until = self.promised_until.max(promise.asked_at.min(now) + less_drift(timeout));
+        self.promised_until =
+            self.promised_until.max(promise.asked_at.min(now) + Settings::less_drift(timeout));
         self.intent = self.intent.max(promise.intent);
         if now.since(promise.asked_at) < timeout / 2 {
             self.unanswered_ticks = 0;

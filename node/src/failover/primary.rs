@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use seawall_wire::peer::Proposal;
 use seawall_wire::time::Mono;
-use seawall_wire::topology::{Epoch, Incarnation, Shard, ShardId, Topology};
+use seawall_wire::topology::{Epoch, Incarnation, Settings, Shard, ShardId, Topology};
 
 use super::gate::Lease;
 use super::messages::{Ask, Intent, Promise};
-use super::peer::{Ack, Peer, Standing, less_drift};
+use super::peer::{Ack, Peer, Standing};
 
 /// How long commands are held for one attempt at handing over, in failover timeouts.
 const HAND_OVER_PATIENCE: u32 = 2;
@@ -223,7 +223,8 @@ impl Primary {
     pub fn lease(&self) -> Lease {
         let mut lease = Lease { accepting: self.phase == Phase::Serving, ..Lease::unconditional(self.epoch) };
         for (member, peer) in self.peers.iter().filter(|(_, peer)| peer.is_relied_on()) {
-            let fresh_until = peer.ack.map_or(Mono::PAST, |ack| ack.cut_at + less_drift(self.timeout));
+            let fresh_until =
+                peer.ack.map_or(Mono::PAST, |ack| ack.cut_at + Settings::less_drift(self.timeout));
             lease.held_until = lease.held_until.min(peer.promised_until);
             lease.fresh_until = lease.fresh_until.min(fresh_until);
             lease.confirmed = lease.confirmed.min(peer.acked().frame);

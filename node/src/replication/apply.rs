@@ -31,6 +31,7 @@ pub struct Job {
     _room: OwnedSemaphorePermit,
 }
 
+#[derive(Clone)]
 pub struct Appliers {
     queues: Vec<UnboundedSender<Arc<Job>>>,
     room: Arc<Semaphore>,

@@ -63,6 +63,7 @@ async fn cut_over<P: Platform>(
         if shared.scripts.is_busy() {
             shared.step(|agent, _| agent.transit(passage.id).map(Transit::resume));
         } else {
+            crate::hot::recall_everything(shared).await;
             progress.ends_at.set(Some(*log.end.borrow() + 1));
             shared.cut_now.notify_one();
         }

@@ -62,6 +62,7 @@ pub async fn lead<P: Platform>(
         if let Some(attempt) = freeze.filter(|_| frozen != freeze) {
             shared.store.lanes().fence();
             log.cut(epoch);
+            crate::hot::recall_everything(shared).await;
             shared.step(|agent, now| agent.on_frozen(now, epoch, attempt));
         } else if freeze.is_none() && (now >= cut_by || frozen.is_some()) {
             log.cut(epoch);

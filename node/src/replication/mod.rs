@@ -17,12 +17,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use apply::Appliers;
-pub use apply::{Job, apply_jobs};
+pub use apply::{Appliers, Job, apply_jobs};
 use backlog::Backlog;
 pub use backlog::budget_bytes;
 use seawall_wire::io::Platform;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::accept::NewLink;
 use crate::failover::Duty;
@@ -38,11 +37,10 @@ struct Replicator<P: Platform> {
 pub async fn run<P: Platform>(
     shared: Arc<Shared<P>>,
     mut new_links: UnboundedReceiver<NewLink<P>>,
-    appliers: Vec<UnboundedSender<Arc<Job>>>,
+    appliers: Appliers,
 ) {
     let backlog = Backlog::new(budget_bytes(shared.config.maxmemory)).into();
-    let replicator =
-        Rc::new(Replicator { shared: shared.clone(), backlog, appliers: Appliers::new(appliers) });
+    let replicator = Rc::new(Replicator { shared: shared.clone(), backlog, appliers });
     shared.platform.spawn(show_life(shared.clone()));
     let mut orders = shared.orders.subscribe();
     loop {

@@ -36,7 +36,7 @@ mod value;
 
 pub use clock::Clock;
 pub use commands::member_word;
-pub use db::{Authority, Db, Room, Steps, Suspension, Waiter, Wake};
+pub use db::{Authority, Db, Lent, Room, Steps, Suspension, Waiter, Wake};
 pub use eviction::{Policy, UnknownPolicy};
 pub use expiry::Sweep;
 pub use interests::Listener;

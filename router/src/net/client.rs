@@ -54,7 +54,7 @@ impl<P: Platform> Connection<P> {
         if proxy.clients.get(self.id).is_gone() {
             return Poll::Ready(Ok(()));
         }
-        let now = worker.dialer.platform().now();
+        let mut now = worker.dialer.platform().now();
         loop {
             let intake = proxy.serve(self.id, now);
             let client = proxy.clients.get(self.id);
@@ -86,6 +86,8 @@ impl<P: Platform> Connection<P> {
                 client.signal.listen(cx.waker());
                 return Poll::Pending;
             }
+            // A read lease is checked at a time after the request has arrived.
+            now = worker.dialer.platform().now();
         }
     }
 

@@ -7,11 +7,12 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use seawall_wire::io::Platform;
-use seawall_wire::resp::{Protocol, Reply, ReplyScanner};
+use seawall_wire::resp::{Reply, ReplyScanner};
+use seawall_wire::time::Mono;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Worker, read, write};
-use crate::proxy::{Lane, LaneId, Target};
+use crate::proxy::{Dialect, Lane, LaneId, Proxy, Target};
 
 const GREETING_LIMIT: Duration = Duration::from_secs(1);
 const MAX_GREETING_BYTES: usize = 4 << 10;
@@ -21,14 +22,17 @@ const MAX_IDLE_INPUT_BYTES: usize = 256 << 10;
 pub(super) async fn keep<P: Platform>(worker: Rc<Worker<P>>, lane: LaneId) {
     let (platform, mut last_failure) = (worker.dialer.platform(), None);
     loop {
-        let wanted = |lane: &mut Lane| Some((lane.dial(platform.now())?, lane.protocol));
-        let (target, protocol) = until(&worker, lane, wanted).await;
+        let wanted = |lane: &mut Lane| Some((lane.dial(platform.now())?, lane.dialect.clone()));
+        let (target, dialect) = until(&worker, lane, wanted).await;
         let carry = async {
             let mut stream = worker.dialer.connect(&target.address).await?;
-            platform.timeout(GREETING_LIMIT, greet::<P>(&mut stream, &target, protocol)).await??;
+            let greeting = greet::<P>(&mut stream, &target, &dialect);
+            let mut input = platform.timeout(GREETING_LIMIT, greeting).await??;
             worker.proxy.borrow_mut().shards.lanes[lane].on_link_open();
             last_failure = None;
-            let mut input = Vec::new();
+            if !input.is_empty() {
+                hear(&mut worker.proxy.borrow_mut(), lane, &mut input, platform.now())?;
+            }
             poll_fn(|cx| match pump(&worker, lane, &mut stream, &mut input, cx) {
                 Ok(()) => Poll::Pending,
                 Err(error) => Poll::Ready(Err::<(), _>(error)),
@@ -45,7 +49,7 @@ pub(super) async fn keep<P: Platform>(worker: Rc<Worker<P>>, lane: LaneId) {
             // Thousands of clients may each lose a link of their own to the same node.
             let is_held = worker.proxy.borrow().shards.lanes[lane].is_held();
             if !is_held && last_failure.replace(error.kind()) != Some(error.kind()) {
-                tracing::warn!(node = %target.address, %error, "no link to a primary");
+                tracing::warn!(node = %target.address, %error, "no link to a node");
             }
             worker.proxy.borrow_mut().on_link_lost(lane, platform.now());
         }
@@ -62,33 +66,50 @@ async fn until<P, T>(worker: &Worker<P>, lane: LaneId, mut found: impl FnMut(&mu
 }
 
 /// An address may have passed to a stranger, which must be sent nothing but the question who it is.
-async fn greet<P: Platform>(stream: &mut P::Stream, target: &Target, protocol: Protocol) -> io::Result<()> {
-    let id = ask::<P>(stream, &["CLUSTER", "MYID"]).await?;
+/// Returns what has arrived beyond the greeting.
+async fn greet<P: Platform>(
+    stream: &mut P::Stream,
+    target: &Target,
+    dialect: &Dialect,
+) -> io::Result<Vec<u8>> {
+    let (mut requests, mut input) = (Reply::default(), Vec::new());
+    requests.bulks(["CLUSTER", "MYID"]);
+    stream.write_all_buf(&mut requests.out).await?;
+    let id = next_reply::<P>(stream, &mut input).await?;
     if id != format!("${}\r\n{}\r\n", target.node_id.len(), target.node_id).as_bytes() {
         let reason = format!("it is not node {}, but answered {}", target.node_id, id.escape_ascii());
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, reason));
     }
-    // The node then takes every `SELECT`, and answers `MOVED` to each command for a database that it lacks.
-    if !ask::<P>(stream, &["CLIENT", "CAPA", "ROUTER"]).await?.starts_with(b"+") {
-        return Err(io::Error::new(io::ErrorKind::Unsupported, "it does not take routers"));
+    let count = dialect.write(&mut requests);
+    stream.write_all_buf(&mut requests.out).await?;
+    for _ in 0..count {
+        next_reply::<P>(stream, &mut input).await?;
     }
-    if protocol == Protocol::Resp3 && !ask::<P>(stream, &["HELLO", "3"]).await?.starts_with(b"%") {
-        return Err(io::Error::new(io::ErrorKind::Unsupported, "it refused RESP3"));
-    }
-    Ok(())
+    Ok(input)
 }
 
-async fn ask<P: Platform>(stream: &mut P::Stream, words: &[&str]) -> io::Result<Vec<u8>> {
-    let (mut request, mut reply, mut scanner) = (Reply::default(), Vec::new(), ReplyScanner::default());
-    request.bulks(words);
-    stream.write_all_buf(&mut request.out).await?;
-    let mut stream = stream.take(MAX_GREETING_BYTES as u64);
-    while scanner.scan(&reply).map_err(io::Error::other)?.is_none() {
-        if stream.read_buf(&mut reply).await? == 0 {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+async fn next_reply<P: Platform>(stream: &mut P::Stream, input: &mut Vec<u8>) -> io::Result<Vec<u8>> {
+    let (mut stream, mut scanner) = (stream.take(MAX_GREETING_BYTES as u64), ReplyScanner::default());
+    let len = loop {
+        match scanner.scan(input).map_err(io::Error::other)? {
+            Some(len) => break len,
+            None if stream.read_buf(input).await? == 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            None => {}
         }
+    };
+    let reply: Vec<_> = input.drain(..len).collect();
+    if reply[0] == b'-' {
+        let reason = format!("it answered {}", reply.trim_ascii_end().escape_ascii());
+        return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
     }
     Ok(reply)
+}
+
+#[inline]
+fn hear(proxy: &mut Proxy, lane: LaneId, input: &mut Vec<u8>, now: Mono) -> io::Result<()> {
+    let used = proxy.on_replies(lane, input, now).map_err(io::Error::other)?;
+    input.drain(..used);
+    Ok(())
 }
 
 /// Reads first, so that a write is not put in doubt on a link that is already known to be closed.
@@ -108,8 +129,7 @@ fn pump<P: Platform>(
             None => break,
         }
         let was_filled = input.len() == input.capacity();
-        let used = proxy.on_replies(id, input, now).map_err(io::Error::other)?;
-        input.drain(..used);
+        hear(proxy, id, input, now)?;
         if was_filled && input.capacity() < MAX_IDLE_INPUT_BYTES {
             input.reserve(2 * input.capacity());
         } else if input.is_empty() {

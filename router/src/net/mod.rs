@@ -23,6 +23,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::sync::{mpsc, watch};
 
 use crate::LatestMap;
+use crate::hot::Splits;
 use crate::process::{Process, Seat};
 use crate::proxy::{Proxy, TICK};
 
@@ -43,6 +44,7 @@ pub async fn work<P: Platform>(
     dialer: Dialer<P>,
     process: Arc<Process>,
     mut map: watch::Receiver<LatestMap>,
+    mut splits: watch::Receiver<Splits>,
     mut arrivals: mpsc::UnboundedReceiver<Arrival<P>>,
 ) {
     let (platform, clock) = (dialer.platform().clone(), dialer.platform().clone());
@@ -57,6 +59,14 @@ pub async fn work<P: Platform>(
                 if let Some(map) = map.borrow_and_update().clone() {
                     worker.proxy.borrow_mut().adopt(map, worker.dialer.platform().now());
                 }
+            }
+        }
+    });
+    let _splits = platform.spawn_scoped({
+        let worker = Rc::clone(&worker);
+        async move {
+            while splits.changed().await.is_ok() {
+                worker.proxy.borrow_mut().copies.adopt(&splits.borrow_and_update());
             }
         }
     });

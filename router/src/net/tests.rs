@@ -32,7 +32,13 @@ fn run(test: impl AsyncFnOnce(Rig)) {
         let ((node, node_port), (front, front_port)) = (listen().await, listen().await);
         let ((publisher, map), (arrivals, arriving)) = (watch::channel(None), mpsc::unbounded_channel());
         let (process, topology) = (process(), formed([node_port; 3]));
-        Os.spawn(work(Dialer::new(Os), Arc::clone(&process), map, arriving));
+        Os.spawn(work(
+            Dialer::new(Os),
+            Arc::clone(&process),
+            map,
+            watch::channel(Default::default()).1,
+            arriving,
+        ));
         publisher.send_replace(Some(map_of(&topology)));
         let client = TcpStream::connect(("127.0.0.1", front_port)).await.unwrap();
         let stream = Os.park(front.accept().await.unwrap().0).unwrap();

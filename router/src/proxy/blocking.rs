@@ -126,13 +126,13 @@ impl Blocked {
         for key in keys.filter(|key| spec.is(Flags::READONLY) && args.is(key + count, "$")) {
             let part = Part { slot: Some(slot), ..call.part(Combine::Kept) };
             let newest: [&[u8]; 6] = [b"XREVRANGE", args.at(key), b"+", b"-", b"COUNT", b"1"];
-            call.send(call.shards.carrier(slot, call.protocol()), part, |out| out.bulks(newest));
+            call.send(call.shards.carrier(slot, call.group), part, |out| out.bulks(newest));
             unresolved.push(key + count);
         }
         let probe = holders::probe(spec, args);
         if let Some(words) = &probe {
             let part = Part { slot: Some(slot), ..call.part(Combine::Kept) };
-            call.send(call.shards.carrier(slot, call.protocol()), part, |out| out.bulks(words));
+            call.send(call.shards.carrier(slot, call.group), part, |out| out.bulks(words));
         }
         Ok(Self {
             timeout,
@@ -175,7 +175,7 @@ impl Blocked {
         if call.now < self.retry.due {
             return Ok(Step::Later(Intake::SetAside));
         }
-        let lane = call.shards.hold(call.shards.owner(self.slot), call.protocol(), Holder::Caller)?;
+        let lane = call.shards.hold(call.shards.owner(self.slot), call.dialect(), Holder::Caller)?;
         let round = self.deadline.map(|deadline| deadline.since(call.now).min(MAX_ROUND));
         let round = round.map(|round| timeout.set(&mut self.words, round));
         call.shards.lanes[lane].quiet_until = round.map_or(Mono::NEVER, |round| call.now + round);

@@ -15,7 +15,7 @@ use super::order::Order;
 use super::split::Splitter;
 use super::subscriber::Subscriber;
 use super::transaction::Transaction;
-use super::{ClientId, Intake, LaneId, Proxy, Shards};
+use super::{ClientId, Dialect, GroupId, Intake, LaneId, Proxy, Shards};
 use crate::process::Process;
 
 pub enum Step {
@@ -43,6 +43,7 @@ pub struct Call<'a> {
     pub id: ClientId,
     pub args: Args<'a>,
     pub now: Mono,
+    pub group: GroupId,
     pub shards: &'a mut Shards,
     pub process: &'a Process,
     pub reply: &'a mut Reply,
@@ -58,6 +59,7 @@ impl Proxy {
             id,
             args: client.requests.get(client.batch.start),
             now,
+            group: client.group,
             shards: &mut self.shards,
             process: &self.process,
             reply: &mut self.scratch,
@@ -78,12 +80,17 @@ impl Call<'_> {
         self.reply.protocol
     }
 
+    /// For a private lane.
+    pub fn dialect(&self) -> Dialect {
+        Dialect { tracker: None, ..self.shards.dialect(self.group).clone() }
+    }
+
     pub fn common_slot(&mut self, spec: &Spec) -> Option<Slot> {
         self.splitter.common_slot(spec, self.args)
     }
 
     pub fn shared_lane(&self, shard: ShardId) -> LaneId {
-        self.shards.shared(shard, self.protocol())
+        self.shards.shared(shard, self.group)
     }
 
     /// A read of the whole shard, whose reply takes the client's next place.

@@ -4,11 +4,12 @@ use seawall_wire::answers::{Mode, Session};
 use seawall_wire::resp::{Protocol, Reply, Requests};
 use seawall_wire::time::Mono;
 
-use super::Signal;
 use super::call::Modes;
-use super::lane::Answer;
+use super::copies::Ways;
+use super::lane::{Answer, Dialect};
 use super::order::Order;
 use super::wait::{Wait, Writes};
+use super::{GroupId, Shards, Signal};
 
 /// With this many replies awaited, or this many bytes of requests unanswered, a client is not read.
 pub(super) const MAX_IN_FLIGHT: usize = 1024;
@@ -45,8 +46,11 @@ pub struct Client {
     /// The requests of the present batch that are not yet served.
     pub(super) batch: std::ops::Range<usize>,
     pub(super) bytes_in_flight: usize,
-    /// The protocol of the lanes that the parts in flight are in.
-    pub(super) lane_protocol: Protocol,
+    /// The group of the parts in flight.
+    pub(super) group: GroupId,
+    /// Its next request may need another.
+    pub(super) may_regroup: bool,
+    pub(super) ways: Ways,
     pub(super) writes: Writes,
     pub(super) wait: Option<Wait>,
     pub(super) modes: Modes,
@@ -70,7 +74,9 @@ impl Client {
             order: Order::default(),
             batch: 0..0,
             bytes_in_flight: 0,
-            lane_protocol: Protocol::default(),
+            group: Shards::plain_group(Protocol::default()),
+            may_regroup: false,
+            ways: Ways::default(),
             writes: Writes::default(),
             wait: None,
             modes: Modes::default(),
@@ -91,6 +97,14 @@ impl Client {
     /// Whether no shard owes it a reply.
     pub fn is_idle(&self) -> bool {
         self.bytes_in_flight == 0
+    }
+
+    pub(super) fn dialect(&self) -> Dialect {
+        Dialect { database: self.session.database, ..Dialect::plain(self.reply.protocol) }
+    }
+
+    pub(super) fn may_read_copies(&self) -> bool {
+        self.modes.transaction.lane().is_none()
     }
 
     pub fn is_gone(&self) -> bool {

@@ -137,7 +137,9 @@ impl Proxy {
             | Command::Server(ServerCommand::Wait | ServerCommand::WaitAof) => {
                 return self.route(id, spec, now);
             }
-            Command::Transaction(_) | Command::PubSub(_) | Command::Admin(AdminCommand::ConfigSet)
+            Command::Transaction(_)
+            | Command::PubSub(_)
+            | Command::Admin(AdminCommand::ConfigSet | AdminCommand::MemoryHotKeys)
                 if is_proxy =>
             {
                 return self.route(id, spec, now);
@@ -158,7 +160,7 @@ impl Proxy {
                 let server =
                     Server { mode, is_replica: false, has_databases: false, unix_time: (self.unix_time)() };
                 client.session.execute(command, args, server, reply)?;
-                client.reply.protocol = reply.protocol;
+                (client.reply.protocol, client.may_regroup) = (reply.protocol, true);
                 if command == SessionCommand::Reset {
                     self.leave_modes(id);
                 }
@@ -192,14 +194,20 @@ impl Proxy {
             return Ok(Step::Stalled(Intake::Wait));
         }
         if client.mode == Mode::Cluster {
-            return Err(self.redirect(id, spec));
+            return Err(self.redirect(id, spec, now));
         }
-        // Parts in different lanes could overtake each other.
-        if client.lane_protocol != client.reply.protocol {
-            if !client.is_idle() {
+        if client.may_regroup {
+            let group = self.shards.group(client.dialect());
+            // Parts in different lanes could overtake each other.
+            if group != client.group && !client.is_idle() {
                 return Ok(Step::Stalled(Intake::Wait));
             }
-            client.lane_protocol = client.reply.protocol;
+            (client.group, client.may_regroup) = (group, false);
+        }
+        if self.copies.concern(&client.ways)
+            && let Some(step) = self.steer(id, spec, now)
+        {
+            return Ok(step);
         }
         let flight = self.flights.timeout(spec, || client.requests.get(client.batch.start));
         match spec.command {
@@ -256,12 +264,15 @@ impl Proxy {
         outcome
     }
 
-    fn redirect(&mut self, id: ClientId, spec: &Spec) -> CommandError {
+    fn redirect(&mut self, id: ClientId, spec: &Spec, now: Mono) -> CommandError {
         if spec.keys.is_empty() {
             return needs_a_node(spec);
         }
         let client = self.clients.get(id);
         let slot = self.splitter.common_slot(spec, client.requests.get(client.batch.start));
+        if let Some((slot, holder)) = slot.zip(self.holder_for(id, spec, now)) {
+            return CommandError::ask(slot, holder);
+        }
         slot.zip(self.shards.map()).map_or(CommandError::CROSS_SLOT, |(slot, map)| map.redirect(slot))
     }
 

@@ -15,7 +15,7 @@ use seawall_wire::slot::key_slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::ShardId;
 
-use super::lane::{Holder, Lane, Part};
+use super::lane::{Dialect, Holder, Lane, Part};
 use super::{ClientId, LaneId, Shards};
 
 /// A quiet link is asked for a sign of life this often.
@@ -154,7 +154,7 @@ impl Feed {
             return Ok((lane, false));
         }
         // In RESP3 a message cannot be taken for a reply.
-        let lane = shards.hold(shard, Protocol::Resp3, Holder::Subscriber(client))?;
+        let lane = shards.hold(shard, Dialect::plain(Protocol::Resp3), Holder::Subscriber(client))?;
         Ok((*self.lane.insert(lane), true))
     }
 }

@@ -18,7 +18,7 @@ impl Proxy {
     #[inline]
     pub(super) fn forward(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Result<(), CommandError> {
         let (client, shards) = (self.clients.get(id), &mut self.shards);
-        let (requests, order, protocol) = (&client.requests, &mut client.order, client.lane_protocol);
+        let (requests, order, group) = (&client.requests, &mut client.order, client.group);
         let (args, is_write) =
             (requests.get(client.batch.start), spec.is(Flags::WRITE | Flags::MAY_WRITE | Flags::PUBSUB));
         let whole = |out: &mut Reply| match requests.raw(client.batch.start) {
@@ -32,20 +32,20 @@ impl Proxy {
                 let first = order.reserve(shards.count().into(), combine);
                 for shard in 0..shards.count() {
                     let read = Part::new(id, first.wrapping_add(shard.into()), now);
-                    *queued += shards.shared_lane(shard, protocol).push(read, whole);
+                    *queued += shards.shared_lane(shard, group).push(read, whole);
                 }
                 return Ok(());
             }
             if spec.command == Command::PubSub(PubSubCommand::Publish) {
                 let slot = key_slot(&args[1]);
-                let lane = shards.slot_lane(slot, protocol);
+                let lane = shards.slot_lane(slot, group);
                 *queued += lane.push(part(order.reserve(1, Combine::Whole), Some(slot)), whole);
                 return Ok(());
             }
         }
         match spec.fanout {
             Fanout::None | Fanout::Keys(_) if let Some(slot) = self.splitter.common_slot(spec, args) => {
-                let lane = shards.slot_lane(slot, protocol);
+                let lane = shards.slot_lane(slot, group);
                 *queued += lane.push(part(order.reserve(1, Combine::Whole), Some(slot)), whole);
             }
             Fanout::None if matches!(spec.command, Command::Script(_)) => return Err(SPANS_SLOTS),
@@ -64,7 +64,7 @@ impl Proxy {
                         }
                     }
                     let (place, slot) = (first.wrapping_add(offset), keys[0].slot);
-                    let lane = shards.slot_lane(slot, protocol);
+                    let lane = shards.slot_lane(slot, group);
                     *queued += lane.push(part(place, Some(slot)), |out| split.write(keys, out));
                 }
             }
@@ -72,7 +72,7 @@ impl Proxy {
                 let first = order.reserve(shards.count().into(), Combine::Merged { how, is_write });
                 for shard in 0..shards.count() {
                     let place = first.wrapping_add(shard.into());
-                    *queued += shards.shared_lane(shard, protocol).push(part(place, None), whole);
+                    *queued += shards.shared_lane(shard, group).push(part(place, None), whole);
                 }
             }
             Fanout::Cursor => {
@@ -80,7 +80,7 @@ impl Proxy {
                 let Cursor { shard, within } = Cursor::parse(&args[1], last)?;
                 let place = order.reserve(1, Combine::Step { shard, is_last_shard: shard == last });
                 let step = |out: &mut Reply| write_with(args, 1, within.to_string().as_bytes(), out);
-                *queued += shards.shared_lane(shard, protocol).push(part(place, None), step);
+                *queued += shards.shared_lane(shard, group).push(part(place, None), step);
             }
         }
         Ok(())

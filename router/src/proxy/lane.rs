@@ -7,6 +7,8 @@
 //! So once a node refuses a part, the link sends nothing new until it has *drained*: only with
 //! every sent part answered is it known what may be repeated.
 
+mod dialect;
+mod exchange;
 mod held;
 mod unit;
 
@@ -16,11 +18,14 @@ use std::time::Duration;
 use bytes::Buf;
 use seawall_wire::address::Address;
 use seawall_wire::error::CommandError;
-use seawall_wire::resp::{MalformedReply, Protocol, Reply, ReplyScanner};
+use seawall_wire::hot::Sampler;
+use seawall_wire::resp::{MalformedReply, Reply, ReplyScanner};
 use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, ShardId};
 
+pub use self::dialect::Dialect;
+use self::exchange::Exchange;
 pub use self::held::{Holder, has_not_run};
 use self::unit::Unit;
 use super::order::Place;
@@ -70,6 +75,8 @@ pub struct Part {
     /// `None` if it concerns the whole shard.
     pub slot: Option<Slot>,
     pub is_write: bool,
+    /// Its reply may serve as a copy.
+    pub is_wanted: bool,
     /// How many replies come before the one that answers it.
     pub preludes: u32,
     pub since: Mono,
@@ -83,6 +90,7 @@ impl Part {
             ticket: Ticket { client: client as u32, place },
             slot: None,
             is_write: false,
+            is_wanted: false,
             preludes: 0,
             since,
         }
@@ -131,7 +139,11 @@ enum Link {
 #[derive(Debug)]
 pub struct Lane {
     pub signal: Signal,
-    pub protocol: Protocol,
+    pub dialect: Dialect,
+    /// Its link is closed when it has been idle for a while.
+    pub(super) is_on_demand: bool,
+    pub(super) exchanges: Vec<Exchange>,
+    sampler: Sampler,
     pub(super) holder: Option<Holder>,
     /// A blocked command is not expected to be answered before this.
     pub(super) quiet_until: Mono,
@@ -155,10 +167,13 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(shard: ShardId, protocol: Protocol, target: Option<Target>) -> Self {
+    pub(super) fn new(shard: ShardId, dialect: Dialect, target: Option<Target>, hot_reads: u32) -> Self {
         Self {
             signal: Signal::default(),
-            protocol,
+            dialect,
+            is_on_demand: true,
+            exchanges: Vec::new(),
+            sampler: Sampler::new(hot_reads),
             holder: None,
             quiet_until: Mono::PAST,
             is_unreachable: false,
@@ -238,15 +253,30 @@ impl Lane {
         now: Mono,
         deliver: &mut impl FnMut(Answer<'_>),
     ) -> Result<usize, MalformedReply> {
+        let used = self.cut(bytes, now, |lane, reply| lane.on_reply(reply, now, deliver))?;
+        if matches!(self.link, Link::Draining { limit, answered_bytes, .. } if answered_bytes == limit) {
+            self.end_drain(now, deliver);
+        }
+        Ok(used)
+    }
+
+    /// Passes each whole reply to `take` while the link stands, and returns how many bytes they were.
+    #[inline]
+    fn cut(
+        &mut self,
+        bytes: &[u8],
+        now: Mono,
+        mut take: impl FnMut(&mut Self, &[u8]) -> Result<(), MalformedReply>,
+    ) -> Result<usize, MalformedReply> {
         self.last_progress = now;
         let mut rest = bytes;
         while let Some(len) = self.scanner.scan(rest)? {
             let reply;
             (reply, rest) = rest.split_at(len);
-            self.on_reply(reply, now, deliver)?;
-        }
-        if matches!(self.link, Link::Draining { limit, answered_bytes, .. } if answered_bytes == limit) {
-            self.end_drain(now, deliver);
+            take(self, reply)?;
+            if self.is_down() {
+                return Ok(bytes.len());
+            }
         }
         Ok(bytes.len() - rest.len())
     }
@@ -291,6 +321,9 @@ impl Lane {
             link => {
                 if let Link::Draining { limit, .. } = link {
                     *limit -= len;
+                }
+                if self.sampler.is_due(reply.len()) | part.is_wanted {
+                    self.set_aside(part, len, reply);
                 }
                 self.queue.pop_front();
                 self.requests.out.advance(len);
@@ -397,18 +430,30 @@ impl Lane {
 
     /// Closes a link that has had nothing to do for `limit`.
     pub(super) fn close_if_idle(&mut self, limit: Duration, now: Mono) {
-        if self.holder.is_none() && self.has_idled(limit, now) {
+        if self.is_on_demand && self.holder.is_none() && self.has_idled(limit, now) {
             self.link = Link::Down { redial_at: now };
             self.signal.raise();
         }
     }
 
+    /// Whether its link has owed a reply for `limit`, and brought nothing.
+    pub(super) fn has_been_silent(&self, limit: Duration, now: Mono) -> bool {
+        let oldest = self.queue.front().filter(|_| matches!(self.link, Link::Open | Link::Draining { .. }));
+        oldest
+            .is_some_and(|it| now.since(self.last_progress.max(it.part.since).max(self.quiet_until)) >= limit)
+    }
+
+    pub(super) fn has_slot_parts(&self) -> bool {
+        self.queue.iter().any(|queued| queued.part.slot.is_some())
+    }
+
     pub(super) fn tick(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
-        let Some(oldest) = self.queue.front() else { return self.queue.shrink_to(MAX_IDLE_PARTS) };
-        let silence = now.since(self.last_progress.max(oldest.part.since).max(self.quiet_until));
+        if self.queue.is_empty() {
+            return self.queue.shrink_to(MAX_IDLE_PARTS);
+        }
         let limit = if self.is_superseded { HANDED_OVER_SILENCE_LIMIT } else { SILENCE_LIMIT };
         if matches!(self.link, Link::Open | Link::Draining { .. }) {
-            if silence < limit {
+            if !self.has_been_silent(limit, now) {
                 return;
             }
             tracing::warn!(shard = self.shard, "dropped a link to a node that does not answer");

@@ -8,6 +8,8 @@
 mod blocking;
 mod call;
 mod client;
+mod copies;
+mod detours;
 mod dispatch;
 mod feeds;
 mod forward;
@@ -31,13 +33,15 @@ use std::task::Waker;
 use std::time::Duration;
 
 pub use client::{Client, Intake};
-pub use lane::{Lane, Target};
+pub use lane::{Dialect, Lane, Target};
 use seawall_wire::answers::{ClusterMap, Mode};
 use seawall_wire::resp::{MalformedReply, Protocol, Reply};
 use seawall_wire::time::Mono;
+use shards::GroupId;
 pub use shards::{LaneId, Shards};
 use slab::Slab;
 
+use self::copies::Copies;
 use self::lane::{Answer, Holder, Part, Ticket};
 use self::split::Splitter;
 use crate::process::Process;
@@ -117,6 +121,7 @@ impl Clients {
 pub struct Proxy {
     pub clients: Clients,
     pub shards: Shards,
+    pub copies: Copies,
     process: Arc<Process>,
     unix_time: Box<dyn Fn() -> Duration>,
     splitter: Splitter,
@@ -128,8 +133,9 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn new(process: Arc<Process>, unix_time: Box<dyn Fn() -> Duration>) -> Self {
-        let (clients, shards, splitter, flights, subscribers, scratch) = Default::default();
-        Self { clients, shards, process, unix_time, splitter, flights, subscribers, scratch }
+        let (clients, splitter, flights, subscribers, scratch) = Default::default();
+        let (shards, copies) = (Shards::new(process.hot_reads), Copies::new(process.hot_reads));
+        Self { clients, shards, copies, process, unix_time, splitter, flights, subscribers, scratch }
     }
 
     pub fn adopt(&mut self, map: Arc<ClusterMap>, now: Mono) {
@@ -143,7 +149,9 @@ impl Proxy {
             if before.is_none_or(|before| before.epoch != shard.epoch) {
                 for (name, value) in self.process.settings() {
                     let set = |out: &mut Reply| out.bulks([&b"CONFIG"[..], b"SET", &name, &value]);
-                    self.shards.shared_lane(id, Protocol::Resp2).push(Part::unheeded(now), set);
+                    self.shards
+                        .shared_lane(id, Shards::plain_group(Protocol::Resp2))
+                        .push(Part::unheeded(now), set);
                 }
             }
         }
@@ -164,7 +172,10 @@ impl Proxy {
         }
         let deliver = &mut |answer: Answer<'_>| self.clients.deliver(answer);
         let used = self.shards.lanes[lane].on_replies(bytes, now, deliver)?;
-        self.shards.follow_moves(deliver);
+        self.shards.follow_moves(now, deliver);
+        if !self.shards.lanes[lane].exchanges.is_empty() {
+            self.study(lane, now);
+        }
         Ok(used)
     }
 
@@ -172,7 +183,7 @@ impl Proxy {
     pub fn on_link_lost(&mut self, lane: LaneId, now: Mono) {
         let deliver = &mut |answer: Answer<'_>| self.clients.deliver(answer);
         self.shards.lanes[lane].on_link_lost(now, deliver);
-        self.shards.follow_moves(deliver);
+        self.shards.follow_moves(now, deliver);
     }
 
     /// The client's connection is over. Its own links end, so that the nodes serve it nothing more.
@@ -214,6 +225,7 @@ impl Proxy {
         let used = lane.on_pushes(bytes, now, &mut |push| {
             keeps_up &= subscriber.hear(push, shard, &map, &mut client.reply)
         });
+        lane.exchanges.clear();
         client.flush();
         if !keeps_up {
             tracing::warn!(client = client.session.id, "dropped a client that reads its messages too slowly");

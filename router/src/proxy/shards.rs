@@ -1,23 +1,26 @@
 //! A worker's view of the shards, and its lanes to them.
 //!
-//! Each shard has a lane for each protocol version, which all of the worker's clients share. A
-//! client that blocks, watches or subscribes borrows a *private* lane, so that nobody else is affected.
+//! A *group* has a lane to each shard, which all of the worker's clients that need its [`Dialect`] share.
+//! A client that blocks, watches or subscribes borrows a *private* lane, so that nobody else is affected.
 //!
 //! A slot that has moved keeps its old lane until that has drained. Its parts then change lanes
 //! together, so none overtakes another.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_wire::answers::ClusterMap;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Protocol;
-use seawall_wire::slot::{SLOT_COUNT, Slot};
+use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, ShardId, Succession};
 
 use super::Signal;
-use super::lane::{Answer, Holder, Lane, Target};
+use super::detours::Detours;
+use super::lane::{Answer, Dialect, Holder, Lane, Target};
 
 /// For each worker and shard.
 pub(super) const MAX_PRIVATE_LANES: usize = 2048;
@@ -26,34 +29,53 @@ const TOO_MANY: CommandError =
 const PRIVATE_IDLE_LIMIT: Duration = Duration::from_secs(10);
 
 pub type LaneId = usize;
+pub type GroupId = usize;
 
 #[derive(Debug)]
 struct Route {
-    /// For RESP2. The lane for RESP3 follows it.
-    shared: LaneId,
     private: Vec<LaneId>,
     epoch: Epoch,
     /// Every primary since this epoch has had all of its predecessor's writes.
     unbroken_since: Epoch,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
+struct Group {
+    dialect: Dialect,
+    /// By shard.
+    lanes: Vec<LaneId>,
+    /// By slot, the shard whose lane takes the slot's parts. Shared until a slot moves.
+    carriers: Rc<[ShardId]>,
+}
+
+#[derive(Debug)]
 pub struct Shards {
     /// It only grows.
     pub lanes: Vec<Lane>,
     /// Raised when there is a new lane.
     pub signal: Signal,
+    pub(super) detours: Detours,
     map: Option<Arc<ClusterMap>>,
-    /// It only grows, too.
+    /// They only grow, too.
     routes: Vec<Route>,
+    groups: Vec<Group>,
     count: ShardId,
-    /// By protocol and slot, the shard whose shared lane takes the slot's parts.
-    carriers: [Vec<ShardId>; 2],
-    /// The shared lanes that still carry another shard's slots.
-    ceding: Vec<(ShardId, Protocol)>,
+    /// By slot.
+    owners: Rc<[ShardId]>,
+    /// The groups' lanes that still carry another shard's slots.
+    ceding: Vec<(ShardId, GroupId)>,
+    hot_reads: u32,
 }
 
 impl Shards {
+    pub(super) fn new(hot_reads: u32) -> Self {
+        let (lanes, signal, detours, map, routes, groups, count, owners, ceding) = Default::default();
+        let mut shards =
+            Self { lanes, signal, detours, map, routes, groups, count, owners, ceding, hot_reads };
+        [Protocol::Resp2, Protocol::Resp3].into_iter().for_each(|it| _ = shards.group(Dialect::plain(it)));
+        shards
+    }
+
     pub(super) fn map(&self) -> Option<&ClusterMap> {
         self.map.as_deref()
     }
@@ -65,51 +87,66 @@ impl Shards {
     }
 
     pub(super) fn owner(&self, slot: Slot) -> ShardId {
-        self.map().and_then(|map| map.owner(slot)).expect("the cluster has formed")
-    }
-
-    /// The shared lane for a slot's parts, which may still be that of its last owner.
-    #[inline]
-    pub(super) fn carrier(&self, slot: Slot, protocol: Protocol) -> LaneId {
-        self.shared(self.carriers[usize::from(protocol == Protocol::Resp3)][usize::from(slot)], protocol)
+        self.owners[usize::from(slot)]
     }
 
     #[inline]
-    pub(super) fn slot_lane(&mut self, slot: Slot, protocol: Protocol) -> &mut Lane {
-        let lane = self.carrier(slot, protocol);
+    pub(super) fn plain_group(protocol: Protocol) -> GroupId {
+        usize::from(protocol == Protocol::Resp3)
+    }
+
+    /// The group that speaks `dialect`, which is made if there is none.
+    pub(super) fn group(&mut self, dialect: Dialect) -> GroupId {
+        if let Some(id) = self.groups.iter().position(|group| group.dialect == dialect) {
+            return id;
+        }
+        self.groups.push(Group { dialect, lanes: Vec::new(), carriers: Rc::clone(&self.owners) });
+        self.complete(self.groups.len() - 1);
+        self.groups.len() - 1
+    }
+
+    pub(super) fn dialect(&self, group: GroupId) -> &Dialect {
+        &self.groups[group].dialect
+    }
+
+    /// The group's lane for a slot's parts, which may still be that of its last owner.
+    #[inline]
+    pub(super) fn carrier(&self, slot: Slot, group: GroupId) -> LaneId {
+        self.shared(self.groups[group].carriers[usize::from(slot)], group)
+    }
+
+    #[inline]
+    pub(super) fn slot_lane(&mut self, slot: Slot, group: GroupId) -> &mut Lane {
+        let lane = self.carrier(slot, group);
         &mut self.lanes[lane]
     }
 
     #[inline]
-    pub(super) fn shared(&self, shard: ShardId, protocol: Protocol) -> LaneId {
-        self.routes[usize::from(shard)].shared + usize::from(protocol == Protocol::Resp3)
+    pub(super) fn shared(&self, shard: ShardId, group: GroupId) -> LaneId {
+        self.groups[group].lanes[usize::from(shard)]
     }
 
     #[inline]
-    pub(super) fn shared_lane(&mut self, shard: ShardId, protocol: Protocol) -> &mut Lane {
-        let lane = self.shared(shard, protocol);
+    pub(super) fn shared_lane(&mut self, shard: ShardId, group: GroupId) -> &mut Lane {
+        let lane = self.shared(shard, group);
         &mut self.lanes[lane]
     }
 
     /// A lane that nobody is using. It is the caller's for as long as it has parts.
-    pub(super) fn private_lane(
-        &mut self,
-        shard: ShardId,
-        protocol: Protocol,
-    ) -> Result<LaneId, CommandError> {
+    pub(super) fn private_lane(&mut self, shard: ShardId, dialect: Dialect) -> Result<LaneId, CommandError> {
         let private = &self.routes[usize::from(shard)].private;
         let mut free = private.iter().copied().filter(|&lane| self.lanes[lane].is_free());
-        if let Some(lane) = free.clone().find(|&lane| self.lanes[lane].protocol == protocol) {
+        if let Some(lane) = free.clone().find(|&lane| self.lanes[lane].dialect == dialect) {
             return Ok(lane);
         }
         if private.len() < MAX_PRIVATE_LANES {
-            let lane = self.add_lane(shard, protocol);
+            let lane = self.add_lane(shard, dialect);
             self.routes[usize::from(shard)].private.push(lane);
             return Ok(lane);
         }
         let lane = free.next().ok_or(TOO_MANY)?;
         self.lanes[lane].close(&mut |_| {});
-        self.lanes[lane].protocol = protocol;
+        self.lanes[lane].dialect = dialect;
         Ok(lane)
     }
 
@@ -117,10 +154,10 @@ impl Shards {
     pub(super) fn hold(
         &mut self,
         shard: ShardId,
-        protocol: Protocol,
+        dialect: Dialect,
         holder: Holder,
     ) -> Result<LaneId, CommandError> {
-        let lane = self.private_lane(shard, protocol)?;
+        let lane = self.private_lane(shard, dialect)?;
         self.lanes[lane].holder = Some(holder);
         Ok(lane)
     }
@@ -139,9 +176,8 @@ impl Shards {
         self.map = Some(Arc::clone(&map));
         for (id, shard) in map.topology().shards() {
             if usize::from(id) == self.routes.len() {
-                let [shared, _] =
-                    [Protocol::Resp2, Protocol::Resp3].map(|protocol| self.add_lane(id, protocol));
-                self.routes.push(Route { shared, private: Vec::new(), epoch: 0, unbroken_since: 0 });
+                self.routes.push(Route { private: Vec::new(), epoch: 0, unbroken_since: 0 });
+                (0..self.groups.len()).for_each(|group| self.complete(group));
             }
             let route = &mut self.routes[usize::from(id)];
             let is_planned = shard.succession == Succession::HandOver;
@@ -149,65 +185,80 @@ impl Shards {
                 route.unbroken_since = shard.epoch;
             }
             route.epoch = shard.epoch;
-            for &lane in [route.shared, route.shared + 1].iter().chain(&route.private) {
+            for &lane in self.groups.iter().map(|group| &group.lanes[usize::from(id)]).chain(&route.private) {
                 self.lanes[lane].retarget(target(&map, id), is_planned, now, deliver);
             }
         }
         self.count = map.topology().shards.len() as ShardId;
-        let owners: Vec<_> = (0..SLOT_COUNT as Slot).map_while(|slot| map.owner(slot)).collect();
+        let owners: Vec<_> = (0..).map_while(|slot| map.owner(slot)).collect();
+        if *self.owners != owners {
+            self.owners = owners.into();
+        }
         self.ceding.clear();
-        for (carriers, protocol) in self.carriers.iter_mut().zip([Protocol::Resp2, Protocol::Resp3]) {
-            carriers.extend(&owners[carriers.len()..]);
-            for (carrier, _) in carriers.iter().zip(&owners).filter(|(carrier, owner)| carrier != owner) {
-                if !self.ceding.contains(&(*carrier, protocol)) {
-                    self.ceding.push((*carrier, protocol));
-                }
+        for (id, group) in self.groups.iter_mut().enumerate() {
+            if group.carriers.is_empty() {
+                group.carriers = Rc::clone(&self.owners);
+            }
+            if !Rc::ptr_eq(&group.carriers, &self.owners) {
+                let moved =
+                    group.carriers.iter().zip(&*self.owners).filter(|(carrier, owner)| carrier != owner);
+                self.ceding.extend(moved.map(|(carrier, _)| (*carrier, id)).collect::<BTreeSet<_>>());
             }
         }
-        self.follow_moves(deliver);
+        self.follow_moves(now, deliver);
     }
 
     /// Call it whenever a lane may have drained.
     #[inline]
-    pub(super) fn follow_moves(&mut self, deliver: &mut impl FnMut(Answer<'_>)) {
+    pub(super) fn follow_moves(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
+        if !self.detours.is_empty() {
+            self.leave_detours(now, deliver);
+        }
         if !self.ceding.is_empty() {
             let mut ceding = std::mem::take(&mut self.ceding);
-            ceding.retain(|&(shard, protocol)| self.cede(shard, protocol, deliver).is_none());
+            ceding.retain(|&(shard, group)| self.cede(shard, group, deliver).is_none());
             self.ceding = ceding;
         }
     }
 
     #[cold]
-    fn cede(
-        &mut self,
-        shard: ShardId,
-        protocol: Protocol,
-        deliver: &mut impl FnMut(Answer<'_>),
-    ) -> Option<()> {
-        let map = self.map.clone()?;
-        let parts = self.shared_lane(shard, protocol).cede(|slot| map.owner(slot) != Some(shard), deliver)?;
-        let carriers = (0..).zip(&mut self.carriers[usize::from(protocol == Protocol::Resp3)]);
-        for (slot, carrier) in carriers.filter(|(_, carrier)| **carrier == shard) {
-            *carrier = map.owner(slot)?;
-        }
+    fn cede(&mut self, shard: ShardId, group: GroupId, deliver: &mut impl FnMut(Answer<'_>)) -> Option<()> {
+        let owners = Rc::clone(&self.owners);
+        let parts =
+            self.shared_lane(shard, group).cede(|slot| owners[usize::from(slot)] != shard, deliver)?;
+        let pairs = self.groups[group].carriers.iter().zip(&*owners);
+        let carriers: Rc<[_]> = pairs.map(|(&old, &owner)| if old == shard { owner } else { old }).collect();
+        self.groups[group].carriers = if carriers == owners { owners } else { carriers };
         for (part, request) in parts {
-            self.slot_lane(part.slot?, protocol).push(part, |out| out.out.push(&request));
+            self.slot_lane(part.slot?, group).push(part, |out| out.out.push(&request));
         }
         Some(())
     }
 
     pub(super) fn tick(&mut self, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
-        for (id, lane) in self.lanes.iter_mut().enumerate() {
+        for lane in &mut self.lanes {
             lane.tick(now, deliver);
-            if id > self.routes[usize::from(lane.shard())].shared + 1 {
-                lane.close_if_idle(PRIVATE_IDLE_LIMIT, now);
-            }
+            lane.close_if_idle(PRIVATE_IDLE_LIMIT, now);
         }
-        self.follow_moves(deliver);
+        self.follow_moves(now, deliver);
     }
 
-    fn add_lane(&mut self, shard: ShardId, protocol: Protocol) -> LaneId {
-        self.lanes.push(Lane::new(shard, protocol, self.map().and_then(|map| target(map, shard))));
+    /// Gives a group a lane to each shard.
+    fn complete(&mut self, group: GroupId) {
+        for shard in self.groups[group].lanes.len()..self.routes.len() {
+            let lane = self.add_lane(shard as ShardId, self.groups[group].dialect.clone());
+            self.lanes[lane].is_on_demand = false;
+            self.groups[group].lanes.push(lane);
+        }
+    }
+
+    pub(super) fn add_lane(&mut self, shard: ShardId, dialect: Dialect) -> LaneId {
+        self.lanes.push(Lane::new(
+            shard,
+            dialect,
+            self.map().and_then(|map| target(map, shard)),
+            self.hot_reads,
+        ));
         self.signal.raise();
         self.lanes.len() - 1
     }

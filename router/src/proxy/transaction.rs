@@ -62,7 +62,7 @@ impl Watch {
         let lane = &call.shards.lanes[self.lane];
         !self.is_broken
             && lane.is_open()
-            && lane.protocol == call.protocol()
+            && lane.dialect == call.dialect()
             && lane.shard() == call.shards.owner(self.slot)
     }
 }
@@ -70,13 +70,7 @@ impl Watch {
 impl Transaction {
     #[inline]
     pub fn queues(&self, spec: &Spec) -> bool {
-        use TransactionCommand::{Discard, Exec, Multi, Watch};
-        self.queue.is_some()
-            && !matches!(
-                spec.command,
-                Command::Transaction(Multi | Exec | Discard | Watch)
-                    | Command::Session(SessionCommand::Quit | SessionCommand::Reset)
-            )
+        self.queue.is_some() && spec.is_queued_in_a_transaction()
     }
 
     pub fn queue(&mut self, spec: &Spec, call: &mut Call<'_>) -> Outcome {
@@ -168,7 +162,7 @@ impl Transaction {
             }
             Some(watch) => watch.lane,
             None => {
-                let lane = call.shards.hold(call.shards.owner(slot), call.protocol(), Holder::Caller)?;
+                let lane = call.shards.hold(call.shards.owner(slot), call.dialect(), Holder::Caller)?;
                 self.watch = Some(Watch { slot, lane, is_armed: false, is_broken: false });
                 lane
             }
@@ -213,7 +207,7 @@ impl Transaction {
             return Err(SPANS_SLOTS);
         }
         let (lane, combine, step) = match self.watch {
-            None => (call.shards.carrier(slot, call.protocol()), Combine::Whole, Step::Forwarded),
+            None => (call.shards.carrier(slot, call.group), Combine::Whole, Step::Forwarded),
             Some(watch) if watch.stands(call) => (watch.lane, Combine::Kept, Step::Stalled(Intake::Wait)),
             Some(_) => {
                 self.discard(call.shards, call.now);

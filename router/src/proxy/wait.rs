@@ -9,12 +9,12 @@
 use std::time::Duration;
 
 use seawall_wire::error::CommandError;
-use seawall_wire::resp::{Args, Protocol, Reply, parse_int};
+use seawall_wire::resp::{Args, Reply, parse_int};
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, ShardId};
 
 use super::ClientId;
-use super::lane::Part;
+use super::lane::{Dialect, Part};
 use super::merge::{Combine, is_error};
 use super::order::Order;
 use super::shards::Shards;
@@ -79,7 +79,7 @@ impl Wait {
         shards: &mut Shards,
         now: Mono,
     ) -> Result<usize, CommandError> {
-        let lanes = self.shards.iter().map(|&shard| shards.private_lane(shard, Protocol::Resp2));
+        let lanes = self.shards.iter().map(|&shard| shards.private_lane(shard, Dialect::default()));
         let lanes = lanes.collect::<Result<Vec<_>, _>>()?;
         let last = args.len() - 1;
         let timeout = self.deadline.map_or(args[last].to_vec(), |deadline| {

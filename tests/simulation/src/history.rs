@@ -234,7 +234,10 @@ impl History {
     }
 
     pub fn epochs_of(&self, operation: &Operation) -> Option<RangeInclusive<Epoch>> {
-        self.epochs(operation.shard, operation.called, operation.ended)
+        let since = |from| self.epochs(operation.shard, from, operation.ended);
+        // A read lease may outlast a primary that dies, though never until its successor serves.
+        let lent_at = operation.called.saturating_sub(self.failover_timeout / 2 + self.tick);
+        since(operation.called).or_else(|| since(lent_at).filter(|_| !operation.command.is_write()))
     }
 
     /// Whether an epoch after `after`, up to `until`, began in this way.

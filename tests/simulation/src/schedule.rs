@@ -21,6 +21,8 @@ const STORM: u32 = 16;
 pub fn run(seed: u64, detail: Detail) -> Report {
     let mut rng = SmallRng::seed_from_u64(!seed);
     let (mut shape, reshapes) = (any_shape(&mut rng), seed % 4 == 3);
+    let is_crowded = seed % 7 < 2;
+    shape.router |= is_crowded;
     shape.spares += usize::from(reshapes) * usize::from(1 + shape.replicas);
     let mut cluster = Cluster::unstarted(seed, shape);
     cluster.detail = Some(detail);
@@ -31,6 +33,11 @@ pub fn run(seed: u64, detail: Detail) -> Report {
     if seed % 5 < 2 {
         schedule.cluster.start_cache_aside(shape.shards - 1, crate::Filling::Leased);
         schedule.cluster.start_lock_holders(shape.shards - 1);
+    }
+    if is_crowded {
+        // The last shard is the one whose slots a resize is likeliest to move.
+        schedule.cluster.start_crowd(shape.shards - 1, schedule.rng.random_bool(0.7));
+        schedule.cluster.run_for(ms(1200));
     }
     if reshapes {
         schedule.reshape();
@@ -266,10 +273,16 @@ impl Schedule {
     }
 
     fn break_one_link(&mut self, span: Duration) {
-        let kind =
-            weighted(&mut self.rng, &[(LinkKind::Log, 3), (LinkKind::Lease, 1), (LinkKind::ToSentinel, 1)]);
+        let kind = weighted(
+            &mut self.rng,
+            &[(LinkKind::Log, 3), (LinkKind::Lease, 1), (LinkKind::ToSentinel, 1), (LinkKind::ReadLeases, 1)],
+        );
         let shard = self.any_shard();
-        let machine = if kind == LinkKind::ToSentinel { self.victim() } else { self.any_replica(shard) };
+        let machine = if matches!(kind, LinkKind::ToSentinel | LinkKind::ReadLeases) {
+            self.victim()
+        } else {
+            self.any_replica(shard)
+        };
         if self.rng.random() {
             self.cluster.stall(machine, kind, span)
         } else {

@@ -28,6 +28,7 @@ const EXERCISED: &[&str] = &[
     "migrations aborted",
     "ASK redirects",
     "MOVED redirects",
+    "reads answered by a holder",
     "full syncs",
     "resumes",
     "lost disks",

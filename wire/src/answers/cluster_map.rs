@@ -55,12 +55,21 @@ impl ClusterMap {
         self.topology.members.get(&self.topology.shard(shard)?.primary.name)
     }
 
-    /// `MOVED` to the slot's committed owner, or `CLUSTERDOWN` if it has none.
+    /// The shard that a slot has just left. Until every live node has the new map, a client that
+    /// reloaded its own might be sent back, so it gets `ASK` in place of `MOVED`.
+    pub fn just_left(&self, slot: Slot) -> Option<ShardId> {
+        let migration = self.topology.migration.as_ref()?;
+        // `ASK` would send a command for a numbered database on without its `SELECT`.
+        (migration.is_committed && migration.of.slots.contains(&slot) && database_at(slot).is_none())
+            .then_some(migration.of.source)
+    }
+
+    /// `MOVED` or `ASK` to the slot's committed owner, or `CLUSTERDOWN` if it has none.
     #[cold]
     pub fn redirect(&self, slot: Slot) -> CommandError {
         let owner = self.owner(slot).and_then(|shard| self.primary(shard));
-        let slot = self.shown_slot(slot);
-        owner.map_or(CommandError::CLUSTER_DOWN, |owner| CommandError::moved(slot, &owner.address))
+        let redirect = if self.just_left(slot).is_some() { CommandError::ask } else { CommandError::moved };
+        owner.map_or(CommandError::CLUSTER_DOWN, |owner| redirect(self.shown_slot(slot), &owner.address))
     }
 
     /// Clients note a redirect's slot in their maps, so for a database it names one of the same owner.

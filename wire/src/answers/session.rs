@@ -59,6 +59,8 @@ pub struct Session {
     pub needs_moved: bool,
     /// It is connected to a sentinel, which has a mode of its own.
     pub is_on_sentinel: bool,
+    /// `ASKING` has come since the last redirect.
+    pub is_asking: bool,
     /// The connection is to close once its replies are sent.
     pub quitting: bool,
 }
@@ -108,7 +110,10 @@ impl Session {
                 self.read_only = command == C::ReadOnly;
                 reply.ok();
             }
-            C::Asking => reply.ok(),
+            C::Asking => {
+                self.is_asking = true;
+                reply.ok();
+            }
             C::Time => {
                 let (seconds, micros) = (server.unix_time.as_secs(), server.unix_time.subsec_micros());
                 reply.bulks([seconds.to_string(), micros.to_string()]);

@@ -121,6 +121,17 @@ impl Spec {
         matches!(self.command, Command::Data(_)) || !self.keys.is_empty()
     }
 
+    /// Whether it is queued after `MULTI`, and not run at once.
+    #[inline]
+    pub fn is_queued_in_a_transaction(&self) -> bool {
+        use table::SessionCommand::{Quit, Reset};
+        use table::TransactionCommand::{Discard, Exec, Multi, Watch};
+        !matches!(
+            self.command,
+            Command::Transaction(Multi | Exec | Discard | Watch) | Command::Session(Quit | Reset)
+        )
+    }
+
     /// Whether the keys cannot be found by their positions alone.
     pub fn has_movable_keys(&self) -> bool {
         self.keys.iter().any(|keys| !matches!(keys.find, Find::Range { .. }))

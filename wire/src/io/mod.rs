@@ -59,6 +59,12 @@ pub trait Platform: Clone + Send + Sync + 'static {
     /// Opens or creates a file and its directory, and locks it against other processes.
     fn open(&self, path: &Path) -> io::Result<Self::File>;
 
+    /// Makes a primary leave read leases standing when their key changes, which breaks P4. A
+    /// simulation says so to prove that its checker would notice.
+    fn omits_recalls(&self) -> bool {
+        false
+    }
+
     /// Runs a task on the calling thread until the returned guard is dropped.
     fn spawn_scoped(&self, task: impl Future<Output = ()> + 'static) -> ScopedTask {
         ScopedTask(self.spawn(task))

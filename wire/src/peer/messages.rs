@@ -50,6 +50,10 @@ pub enum Purpose {
     Import(MigrationId, Pairing),
     /// Command line to node, for its [`crate::topology::group::Testimony`].
     Rebuild,
+    /// Router to the primary that drew this number: the router's name, and then [`crate::hot::hold`].
+    Borrow { boot: u64 },
+    /// Primary to a node that is to hold its hot keys: the primary's name, and then the same in reverse.
+    Lend { boot: u64 },
 }
 
 /// Who a link between two nodes is meant to join.

@@ -65,6 +65,11 @@ impl Settings {
         self.failover_timeout / Self::TICKS_PER_TIMEOUT
     }
 
+    /// The part of a span that can be counted on. The rest allows for clocks that run at different rates.
+    pub fn less_drift(span: Duration) -> Duration {
+        span - span / 50
+    }
+
     /// How many nodes the shards need between them.
     pub fn nodes(&self) -> usize {
         usize::from(self.shards) * (1 + usize::from(self.replicas))

@@ -16,6 +16,8 @@ use crate::value::{Type, Value};
 
 /// Up to this length Redis calls a string `embstr`.
 const MAX_EMBEDDED_BYTES: usize = 44;
+/// Above any count that an item keeps.
+const HOT_FREQUENCY: u32 = 128;
 const MAX_BIG_KEYS: i64 = 1000;
 
 /// Replies with something about the key, without counting that as a use of it.
@@ -68,8 +70,11 @@ pub fn idle_time(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome
 
 pub fn frequency(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     let counts_uses = matches!(db.context.policy.rule, Rule::Lfu | Rule::Adaptive);
+    // Counts stop rising early, and miss the reads that a hot key's holders answer.
+    let load = db.context.store.gauge.get().map_or(0, |gauge| gauge(db.database(), call.key(0).bytes));
+    let heat = load.checked_ilog2().map_or(0, |doublings| (HOT_FREQUENCY + 4 * doublings).min(255) as u8);
     describe(db, call, reply, |item, reply| {
-        counts_uses.then(|| reply.int(item.usage().count().into())).ok_or(CommandError::new(
+        counts_uses.then(|| reply.int(item.usage().count().max(heat).into())).ok_or(CommandError::new(
             "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that when \
              switching between policies at runtime LRU and LFU data will take some time to adjust.",
         ))

@@ -3,6 +3,7 @@
 mod blocking;
 mod call;
 mod databases;
+mod lending;
 mod locks;
 mod room;
 mod ruled;
@@ -14,6 +15,7 @@ use std::time::Duration;
 pub(crate) use blocking::Block;
 pub use blocking::{Waiter, Wake};
 pub(crate) use call::Call;
+pub use lending::Lent;
 use parking_lot::MutexGuard;
 pub use room::Room;
 pub use ruled::{Rules, RulesCopy};

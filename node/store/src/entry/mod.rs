@@ -260,7 +260,7 @@ impl<'a, 's> Entry<'a, 's> {
     }
 
     #[inline]
-    fn touch(&mut self) {
+    pub fn touch(&mut self) {
         let Context { policy, journal, seconds, .. } = &mut *self.context;
         self.slot.used_at = *seconds;
         self.place.inspect(|&place| {

@@ -19,6 +19,6 @@ mod relay;
 pub use apply::{Applier, Frame};
 pub use copy::{Copier, within};
 pub use effect::Malformed;
-pub(crate) use effect::{Effect, Words};
+pub(crate) use effect::{Effect, Origin, Words};
 pub(crate) use lanes::Journal;
 pub use lanes::{Lanes, Run};

@@ -41,6 +41,8 @@ const BYTES_PER_ARENA: u64 = 4 << 30;
 const ARENAS_WITHOUT_LIMIT: usize = 64;
 const MAX_PREFETCHED_LINES: usize = 8;
 
+type Gauge = Box<dyn Fn(Database, &[u8]) -> u64 + Send + Sync>;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
     /// The number of workers.
@@ -71,6 +73,8 @@ pub struct Store {
     pub(crate) litter: Litter,
     pub(crate) observer: OnceLock<Arc<dyn Observer>>,
     observed: AtomicU16,
+    /// Tells a key's requests each second, or 0 unless it is among the hottest.
+    pub gauge: OnceLock<Gauge>,
     /// Each copy stream that is under way holds a clone.
     pub(crate) copiers: Arc<()>,
     pub(crate) copies_begun: AtomicU64,
@@ -111,6 +115,7 @@ impl Store {
             litter: Litter::default(),
             observer: OnceLock::new(),
             observed: AtomicU16::new(0),
+            gauge: OnceLock::new(),
             copiers: Arc::default(),
             copies_begun: AtomicU64::new(0),
             load: SharedLoad::default(),

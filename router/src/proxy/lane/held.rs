@@ -64,21 +64,14 @@ impl Lane {
         now: Mono,
         hear: &mut impl FnMut(&[u8]),
     ) -> Result<usize, MalformedReply> {
-        self.last_progress = now;
-        let mut rest = bytes;
-        while let Some(len) = self.scanner.scan(rest)? {
-            let reply;
-            (reply, rest) = rest.split_at(len);
+        self.cut(bytes, now, |lane, reply| {
             match reply[0] {
                 b'>' => hear(reply),
                 // The node and the map disagree, so the link starts afresh.
-                b'-' => {
-                    self.on_link_lost(now, &mut |_| {});
-                    return Ok(bytes.len());
-                }
-                _ => self.on_reply(reply, now, &mut |_| {})?,
+                b'-' => lane.on_link_lost(now, &mut |_| {}),
+                _ => lane.on_reply(reply, now, &mut |_| {})?,
             }
-        }
-        Ok(bytes.len() - rest.len())
+            Ok(())
+        })
     }
 }

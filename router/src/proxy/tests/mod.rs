@@ -29,6 +29,7 @@ pub fn process() -> Arc<Process> {
         name: None,
         join: vec![],
         threads: 1,
+        hot_reads: 1,
     };
     Arc::new(Process::new(&config, 0xb007, Mono::PAST))
 }

@@ -1,7 +1,7 @@
 //! P6: while nothing is wrong within a shard, its primary keeps its lease and answers.
 
 use super::{Promise, Verdict};
-use crate::history::{History, Operation};
+use crate::history::{History, Operation, Outcome};
 
 pub fn check(history: &History) -> Verdict {
     for calm in &history.calms {
@@ -19,11 +19,18 @@ pub fn check(history: &History) -> Verdict {
                 && calm.span.contains(&operation.ended)
         };
         let mut owed = history.operations.iter().filter(is_owed_a_reply);
-        if let Some(operation) = owed.find(|operation| operation.reply().is_none()) {
+        if let Some(operation) =
+            owed.find(|operation| operation.reply().is_none() && !is_sent_to_a_holder(operation))
+        {
             return broken(format!("its primary did not serve {operation}"));
         }
     }
     Ok(())
+}
+
+fn is_sent_to_a_holder(operation: &Operation) -> bool {
+    !operation.command.is_write()
+        && matches!(&operation.outcome, Outcome::Refused(error) if error.starts_with("ASK"))
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ use crate::platform::{Machine, Simulated, Stream};
 
 /// Every role listens here, each on its own machine.
 pub const PORT: u16 = 6379;
+pub const REDIRECT_PORT: u16 = 6380;
 
 const CONNECT_LIMIT: Duration = Duration::from_millis(200);
 /// Longer than a node or a router holds a command.
@@ -76,7 +77,7 @@ impl Clients {
         let (platform, heard) = (self.platform.clone(), Heard::default());
         let record = Rc::clone(&heard);
         self.begin::<io::Result<()>>(async move {
-            let mut connection = Connection::open(&platform, server).await?;
+            let mut connection = Connection::open(&platform, server, PORT).await?;
             connection.send(&commands).await?;
             loop {
                 let value = connection.receive().await?;
@@ -87,12 +88,12 @@ impl Clients {
     }
 
     /// Pipelines `commands` on a new connection. A failure stands in for each missing reply.
-    pub fn exchange(&self, server: Machine, commands: Vec<String>) -> Pending<Vec<Value>> {
+    pub fn exchange(&self, server: Machine, port: u16, commands: Vec<String>) -> Pending<Vec<Value>> {
         let platform = self.platform.clone();
         self.begin(async move {
             let mut replies = Vec::new();
             let talk = async {
-                let mut connection = Connection::open(&platform, server).await?;
+                let mut connection = Connection::open(&platform, server, port).await?;
                 connection.send(&commands).await?;
                 while replies.len() < commands.len() {
                     replies.push(connection.receive().await?);
@@ -121,9 +122,9 @@ struct Connection {
 }
 
 impl Connection {
-    async fn open(platform: &Simulated, server: Machine) -> io::Result<Self> {
+    async fn open(platform: &Simulated, server: Machine, port: u16) -> io::Result<Self> {
         let opened_at = platform.0.world.now();
-        let stream = within(platform, CONNECT_LIMIT, Stream::connect(&platform.0, server, PORT)).await?;
+        let stream = within(platform, CONNECT_LIMIT, Stream::connect(&platform.0, server, port)).await?;
         Ok(Self { stream: BufReader::new(stream), opened_at })
     }
 

@@ -14,7 +14,7 @@ use seawall_wire::io::Platform;
 use seawall_wire::slot::key_slot;
 use seawall_wire::topology::{Shard, ShardId};
 
-use super::{Connection, within};
+use super::{Connection, PORT, within};
 use crate::history::{Command, Operation, Outcome, Value};
 use crate::ms;
 use crate::platform::{Machine, Simulated};
@@ -40,9 +40,14 @@ impl Keys {
         format!("{name}{{{}}}", self.0[slot])
     }
 
+    pub fn hot(&self) -> String {
+        self.key("hot", 2)
+    }
+
     /// The reads that show the checkers how each key ended.
     fn last_words(&self) -> Vec<(String, Command)> {
-        let lists = (0..3).map(|slot| (self.key("list", slot), Command::ReadList));
+        let lists = (0..3).map(|slot| self.key("list", slot)).chain([self.hot()]);
+        let lists = lists.map(|list| (list, Command::ReadList));
         lists.chain(["a", "b"].map(|name| (self.key(name, 0), Command::SetNxGet))).collect()
     }
 
@@ -111,6 +116,45 @@ impl Workload {
         }
     }
 
+    /// Reads the hot key, and now and then adds to it. A client of a node sends `ASKING` first, and
+    /// wanders, so that it asks any holder.
+    pub async fn crowd(self: Rc<Self>, mut client: Client) {
+        while self.is_running.get() {
+            client.is_asking = self.nodes.borrow().contains(&client.server);
+            let mut batch = vec![(client.keys.hot(), Command::ReadList); client.rng.random_range(1..=2)];
+            if client.rng.random_bool(0.04) {
+                batch.insert(client.rng.random_range(0..=1), (client.keys.hot(), Command::Append));
+            }
+            self.attempt(&mut client, batch, false, ms(1000)).await;
+            if client.is_asking && client.rng.random_bool(0.3) {
+                client.connection = None;
+                client.move_on(None, &self.nodes.borrow());
+            }
+            client.platform.sleep(ms(client.rng.random_range(1..40))).await;
+        }
+    }
+
+    /// Has a router keep the hot key's replies out of its copy, and so spread its reads over nodes.
+    pub async fn vary(self: Rc<Self>, client: Client) {
+        let Client { platform, keys, server, mut connection, .. } = client;
+        for round in (0..).step_by(3).take_while(|_| self.is_running.get()) {
+            let reads: Vec<_> = (round..round + 3).map(|at| format!("GETBIT {} {at}", keys.hot())).collect();
+            let talk = async {
+                let mut open = match connection.take() {
+                    Some(open) => open,
+                    None => Connection::open(&platform, server, PORT).await?,
+                };
+                open.send(&reads).await?;
+                for _ in &reads {
+                    open.receive().await?;
+                }
+                Ok(open)
+            };
+            connection = within(&platform, ms(1000), talk).await.ok();
+            platform.sleep(ms(30)).await;
+        }
+    }
+
     /// Reads how those of the keys ended that `owner` has now.
     pub async fn conclude(self: Rc<Self>, mut client: Client, owner: Shard) -> bool {
         let mut batch = client.keys.last_words();
@@ -150,7 +194,7 @@ impl Workload {
         let (platform, server) = (client.platform.clone(), client.server);
         let connection = match client.connection.take() {
             Some(connection) => Ok(connection),
-            None => Connection::open(&platform, server).await,
+            None => Connection::open(&platform, server, PORT).await,
         };
         let Ok(mut connection) = connection else {
             client.move_on(None, &self.nodes.borrow());
@@ -160,6 +204,10 @@ impl Workload {
         let ids = first..first + batch.len();
         let mut commands: Vec<_> =
             batch.into_iter().map(|(key, command)| self.open(client, key, command)).collect();
+        let is_asking = client.is_asking;
+        if is_asking {
+            commands = commands.into_iter().flat_map(|command| ["ASKING".into(), command]).collect();
+        }
         commands.extend(waits.then(|| WAIT.to_owned()));
         let (world, opened_at) = (&platform.0.world, connection.opened_at);
         let close = |id: usize, outcome| {
@@ -171,6 +219,9 @@ impl Workload {
         let talk = async {
             connection.send(&commands).await?;
             for id in ids.clone() {
+                if is_asking {
+                    connection.receive().await?;
+                }
                 let reply = connection.receive().await?;
                 if let Value::Error(text) = &reply {
                     error = Some(text.clone());
@@ -232,13 +283,14 @@ pub struct Client {
     keys: Keys,
     server: Machine,
     connection: Option<Connection>,
+    is_asking: bool,
 }
 
 impl Client {
     /// A client of one shard. One whose `server` is a router stays with it.
     pub fn new(platform: &Simulated, shard: ShardId, keys: Keys, server: Machine) -> Self {
         let rng = SmallRng::seed_from_u64(platform.random());
-        Self { platform: platform.clone(), rng, shard, keys, server, connection: None }
+        Self { platform: platform.clone(), rng, shard, keys, server, connection: None, is_asking: false }
     }
 
     pub(super) fn now(&self) -> Duration {

@@ -130,6 +130,11 @@ impl Cluster {
                 Outcome::Unknown(_) => "operations of unknown outcome",
             };
             self.tally.add(kind, 1);
+            let reigns = self.history.reigns.iter().filter(|reign| reign.node == operation.server);
+            let is_on_a_holder = self.nodes().contains(&operation.server)
+                && reigns.clone().all(|reign| reign.to < operation.called || operation.ended < reign.from);
+            self.tally
+                .add("reads answered by a holder", (is_on_a_holder && operation.reply().is_some()).into());
         }
         self.tally.add("operations checked", self.history.operations.len());
         self.tally.add("acknowledged writes lost, within the promises", check::lost_writes(&self.history));

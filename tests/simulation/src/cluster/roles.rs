@@ -17,11 +17,14 @@ use seawall_wire::topology::{Settings, Topology};
 use tokio::sync::Notify;
 
 use super::Cluster;
-use crate::client::PORT;
+use crate::client::{PORT, REDIRECT_PORT};
 use crate::history::Holding;
 use crate::platform::{Disk, Machine, Process, RaftRuntime, Simulated};
 
 const BIND: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), PORT);
+
+/// Low enough for a few clients to reach.
+const HOT_READS: u32 = 16;
 
 type Program = Pin<Box<dyn Future<Output = ()>>>;
 
@@ -258,6 +261,7 @@ impl Cluster {
             maxmemory_policy: Default::default(),
             rules: Vec::new(),
             dir: (!machine.0.is_multiple_of(4)).then(|| "data".into()),
+            hot_reads: HOT_READS,
         };
         let recorder = (!host.is_stranger).then(|| self.watch.lease_recorder(machine));
         async move {
@@ -305,11 +309,12 @@ impl Cluster {
     ) -> impl Future<Output = Result<(), String>> + use<> {
         let config = seawall_router::Config {
             bind: BIND,
-            redirect_port: None,
+            redirect_port: Some(REDIRECT_PORT),
             announce: self.host(machine).dns_address(),
             name: None,
             join: self.sentinels_of(machine),
             threads: self.rng.random_range(1..=2),
+            hot_reads: HOT_READS,
         };
         async move {
             let router = Router::start(platform, config).await.map_err(|error| error.to_string())?;

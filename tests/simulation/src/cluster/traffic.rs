@@ -8,7 +8,7 @@ use seawall_wire::io::Dialer;
 use seawall_wire::topology::ShardId;
 
 use super::{CLIENTS, Cluster};
-use crate::client::{Client, Heard, Keys, Pending};
+use crate::client::{Client, Heard, Keys, PORT, Pending, REDIRECT_PORT};
 use crate::history::{Operation, Value};
 use crate::platform::Machine;
 
@@ -16,6 +16,11 @@ impl Cluster {
     /// A key that belongs to `shard`.
     pub fn key(&self, shard: ShardId, name: &str) -> String {
         Keys::of(self.shard(shard)).key(name, 0)
+    }
+
+    /// One in another of its slots.
+    pub fn other_key(&self, shard: ShardId) -> String {
+        Keys::of(self.shard(shard)).key("other", 1)
     }
 
     /// Sends one command on a new connection, and waits for its reply.
@@ -32,7 +37,14 @@ impl Cluster {
 
     /// Pipelines commands on a new connection, without waiting.
     pub fn begin(&self, server: Machine, commands: &[impl ToString]) -> Pending<Vec<Value>> {
-        self.clients.exchange(server, commands.iter().map(ToString::to_string).collect())
+        self.clients.exchange(server, PORT, commands.iter().map(ToString::to_string).collect())
+    }
+
+    /// The same on the router's redirect port, and it waits.
+    #[track_caller]
+    pub fn ask_redirect_port(&mut self, commands: Vec<String>) -> Vec<String> {
+        let replies = self.clients.exchange(self.router(), REDIRECT_PORT, commands);
+        self.wait_for(&replies).iter().map(Value::to_string).collect()
     }
 
     /// Waits for the replies to `commands`, and goes on recording what their connection receives.
@@ -99,6 +111,25 @@ impl Cluster {
         self.workload.is_running.set(true);
         let life = Rc::clone(&self.workload).run(self.client(shard, server), confirming);
         self.running_clients.push(self.clients.begin(life));
+    }
+
+    /// Starts clients that make one key of a shard hot, through the router and on the nodes. Returns the key.
+    pub fn start_crowd(&mut self, shard: ShardId, needs_nodes: bool) -> String {
+        self.workload.is_running.set(true);
+        for server in [self.router(), self.router(), self.primary(shard)] {
+            let life = Rc::clone(&self.workload).crowd(self.client(shard, server));
+            self.running_clients.push(self.clients.begin(life));
+        }
+        if needs_nodes {
+            let life = Rc::clone(&self.workload).vary(self.client(shard, self.router()));
+            self.running_clients.push(self.clients.begin(life));
+        }
+        self.watch.first_keys[usize::from(shard)].hot()
+    }
+
+    /// From now on no primary recalls a read lease when its key changes.
+    pub fn omit_recalls(&mut self) {
+        self.world.omits_recalls.store(true, std::sync::atomic::Ordering::Relaxed);
     }
 
     /// Lets the clients finish what they have sent.

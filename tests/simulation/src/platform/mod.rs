@@ -13,6 +13,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use disk::Disk;
@@ -47,6 +48,10 @@ impl Platform for Simulated {
 
     fn resident_bytes(&self) -> Option<u64> {
         None
+    }
+
+    fn omits_recalls(&self) -> bool {
+        self.0.world.omits_recalls.load(Relaxed)
     }
 
     fn random(&self) -> u64 {

@@ -27,6 +27,7 @@ pub enum LinkKind {
     Lease,
     Log,
     Messages,
+    ReadLeases,
     ToSentinel,
 }
 
@@ -38,6 +39,7 @@ impl LinkKind {
             Purpose::Lease(_) => Self::Lease,
             Purpose::Log(_) | Purpose::Import(..) => Self::Log,
             Purpose::Messages { .. } => Self::Messages,
+            Purpose::Borrow { .. } | Purpose::Lend { .. } => Self::ReadLeases,
             Purpose::Member
             | Purpose::Watcher
             | Purpose::Admin

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -37,6 +37,7 @@ pub enum Cut {
 
 #[derive(Default)]
 pub struct World {
+    pub omits_recalls: AtomicBool,
     now_nanos: AtomicU64,
     trace: Mutex<DefaultHasher>,
     network: Mutex<Network>,

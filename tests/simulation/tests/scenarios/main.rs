@@ -8,6 +8,7 @@ mod databases;
 mod field_cases;
 mod group;
 mod hard_cases;
+mod hot_keys;
 mod messages;
 mod migration;
 mod router;

@@ -16,6 +16,7 @@ commands! {
     LatencyDoctor     "latency|doctor"        2  []  [ADMIN NOSCRIPT LOADING STALE]                      "";
     LatencyHistogram  "latency|histogram"    -2  []  [ADMIN NOSCRIPT LOADING STALE]                      "";
     MemoryStats       "memory|stats"          2  []  []                                                  "";
+    MemoryHotKeys     "memory|hotkeys"        2  []  [DANGEROUS LOADING STALE]                           "" Shards(Join);
     MemoryPurge       "memory|purge"          2  []  []                                                  "";
     MemoryMallocStats "memory|malloc-stats"   2  []  []                                                  "";
     Monitor           "monitor"               1  []  [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE]            "";
