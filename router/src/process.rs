@@ -35,6 +35,8 @@ pub struct Process {
     pub sketch: Mutex<Sketch>,
     /// What `CONFIG SET` has changed through this router, for each new primary to be told.
     settings: Mutex<BTreeMap<Vec<u8>, Vec<u8>>>,
+    /// Until when writes are paused, and until when all commands are.
+    paused_until: [AtomicU64; 2],
     connected: AtomicUsize,
     accepted: AtomicU64,
 }
@@ -53,6 +55,7 @@ impl Process {
             hot_reads: config.hot_reads,
             sketch: Sketch::new(started).into(),
             settings: Mutex::default(),
+            paused_until: Default::default(),
             connected: AtomicUsize::new(0),
             accepted: AtomicU64::new(0),
         }
@@ -71,6 +74,22 @@ impl Process {
 
     pub fn settings(&self) -> BTreeMap<Vec<u8>, Vec<u8>> {
         self.settings.lock().clone()
+    }
+
+    /// A pause is never shortened by another.
+    pub fn pause(&self, until: Mono, is_for_all: bool) {
+        self.paused_until[..=usize::from(is_for_all)]
+            .iter()
+            .for_each(|end| _ = end.fetch_max(until.0, Relaxed));
+    }
+
+    pub fn unpause(&self) {
+        self.paused_until.iter().for_each(|end| end.store(0, Relaxed));
+    }
+
+    #[inline]
+    pub fn is_paused(&self, now: Mono, is_write: bool) -> bool {
+        now.0 < self.paused_until[usize::from(!is_write)].load(Relaxed)
     }
 
     pub fn connected(&self) -> usize {

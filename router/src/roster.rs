@@ -1,4 +1,4 @@
-//! The clients of all threads, for `CLIENT LIST` and `CLIENT INFO`.
+//! The clients of all threads, for the `CLIENT` subcommands that concern other clients.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -6,23 +6,50 @@ use std::net::SocketAddr;
 
 use parking_lot::Mutex;
 use seawall_wire::address::Address;
-use seawall_wire::answers::Session;
-use seawall_wire::error::CommandError;
-use seawall_wire::resp::{Args, Protocol, parse_int};
+use seawall_wire::answers::clients::{Selection, Traits};
+use seawall_wire::database::Database;
+use seawall_wire::resp::Protocol;
 use seawall_wire::time::Mono;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::proxy::ClientId;
 
 /// What the router does not keep for each client, and client libraries expect.
 const FIXED_FIELDS: &str = "multi=-1 watch=0 qbuf=0 qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 \
-                            omem=0 tot-mem=0 events=r cmd=NULL user=default redir=-1";
+                            omem=0 tot-mem=0 events=r cmd=NULL user=default";
+
+/// What one client does to another, which may be on another thread.
+#[derive(Debug)]
+pub enum Letter {
+    Kill,
+    Unblock {
+        times_out: bool,
+    },
+    /// With the keys as a node wrote them, or `None` for all.
+    Invalidate(Option<Vec<u8>>),
+}
+
+/// A worker's letters, each with the client's place in that worker and its id.
+pub type Mailbox = UnboundedSender<(ClientId, u64, Letter)>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// Its name, and its library's name and version.
+    pub labels: [String; 3],
+    pub database: Database,
+    pub protocol: Protocol,
+    pub subscriptions: [usize; 3],
+    /// Set if it tracks keys.
+    pub redirect: Option<u64>,
+}
 
 #[derive(Clone, Debug)]
 struct Card {
     address: SocketAddr,
     since: Mono,
-    /// Its name, and its library's name and version.
-    labels: [String; 3],
-    protocol: Protocol,
-    subscriptions: [usize; 3],
+    home: Option<(Mailbox, ClientId)>,
+    profile: Profile,
+    is_blocked: bool,
 }
 
 #[derive(Debug, Default)]
@@ -30,55 +57,72 @@ pub struct Roster(Mutex<BTreeMap<u64, Card>>);
 
 impl Roster {
     pub fn add(&self, id: u64, address: SocketAddr, since: Mono) {
-        let (labels, protocol, subscriptions) = Default::default();
-        self.0.lock().insert(id, Card { address, since, labels, protocol, subscriptions });
+        self.0
+            .lock()
+            .insert(id, Card { address, since, home: None, profile: Profile::default(), is_blocked: false });
+    }
+
+    pub fn settle(&self, id: u64, mailbox: Mailbox, place: ClientId) {
+        self.change(id, |card| card.home = Some((mailbox, place)));
     }
 
     pub fn remove(&self, id: u64) {
         self.0.lock().remove(&id);
     }
 
-    pub fn update(&self, session: &Session, protocol: Protocol, subscriptions: [usize; 3]) {
-        if let Some(card) = self.0.lock().get_mut(&session.id) {
-            card.labels = [&session.name, &session.library_name, &session.library_version].map(String::clone);
-            (card.protocol, card.subscriptions) = (protocol, subscriptions);
-        }
+    pub fn update(&self, id: u64, profile: Profile) {
+        self.change(id, |card| card.profile = profile);
     }
 
-    /// The ids that a `CLIENT LIST` asks for.
-    pub fn select(&self, args: Args<'_>) -> Result<Vec<u64>, CommandError> {
-        let having = |is_wanted: fn(&Card) -> bool| {
-            Ok(self.0.lock().iter().filter(|(_, card)| is_wanted(card)).map(|(id, _)| *id).collect())
+    pub fn set_blocked(&self, id: u64, is_blocked: bool) {
+        self.change(id, |card| card.is_blocked = is_blocked);
+    }
+
+    pub fn has(&self, id: u64) -> bool {
+        self.0.lock().contains_key(&id)
+    }
+
+    pub fn is_blocked(&self, id: u64) -> bool {
+        self.0.lock().get(&id).is_some_and(|card| card.is_blocked)
+    }
+
+    /// Returns whether there is such a client.
+    pub fn post(&self, id: u64, letter: Letter) -> bool {
+        let cards = self.0.lock();
+        let home = cards.get(&id).and_then(|card| card.home.as_ref());
+        home.is_some_and(|(mailbox, place)| mailbox.send((*place, id, letter)).is_ok())
+    }
+
+    pub fn select(&self, selection: &Selection<'_>, now: Mono) -> Vec<u64> {
+        let is_selected = |&(&id, card): &(&u64, &Card)| {
+            let (age, is_subscriber) = (now.since(card.since), card.profile.subscriptions != [0; 3]);
+            selection.has(Traits { id, address: card.address, age, is_subscriber })
         };
-        match args.len() {
-            2 => having(|_| true),
-            4 if args.is(2, "type") => match &args[3].to_ascii_lowercase()[..] {
-                b"normal" => having(|card| card.subscriptions == [0; 3]),
-                b"pubsub" => having(|card| card.subscriptions != [0; 3]),
-                b"master" | b"replica" | b"slave" => Ok(Vec::new()),
-                _ => Err(CommandError::quoting("ERR Unknown client type '", &args[3], "'")),
-            },
-            4.. if args.is(2, "id") => {
-                let ids: Option<_> = args.from(3).iter().map(|word| Some(parse_int(word)? as u64)).collect();
-                ids.ok_or(CommandError::new("ERR Invalid client ID"))
-            }
-            _ => Err(CommandError::SYNTAX),
-        }
+        self.0.lock().iter().filter(is_selected).map(|(id, _)| *id).collect()
     }
 
     pub fn describe(&self, ids: &[u64], router: &Address, now: Mono) -> String {
         let mut text = String::new();
         for (id, card) in ids.iter().filter_map(|id| Some((id, self.0.lock().get(id)?.clone()))) {
-            let Card { address, labels: [name, library, version], subscriptions: [sub, psub, ssub], .. } =
-                card;
-            let flags = if sub + psub + ssub > 0 { "P" } else { "N" };
-            let (age, resp) = (now.since(card.since).as_secs(), card.protocol as u8);
+            let Profile { labels: [name, library, version], database, protocol, subscriptions, redirect } =
+                card.profile;
+            let flags = [('P', subscriptions != [0; 3]), ('b', card.is_blocked), ('t', redirect.is_some())];
+            let mut flags: String =
+                flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).collect();
+            flags.extend(flags.is_empty().then_some('N'));
+            let (address, age, resp) = (card.address, now.since(card.since).as_secs(), protocol as u8);
+            let ([sub, psub, ssub], redirect) = (subscriptions, redirect.map_or(-1, |id| id as i64));
             let _ = writeln!(
                 text,
-                "id={id} addr={address} laddr={router} fd=-1 name={name} age={age} idle=0 flags={flags} db=0 \
-                 sub={sub} psub={psub} ssub={ssub} {FIXED_FIELDS} resp={resp} lib-name={library} lib-ver={version}"
+                "id={id} addr={address} laddr={router} fd=-1 name={name} age={age} idle=0 flags={flags} \
+                 db={database} sub={sub} psub={psub} ssub={ssub} {FIXED_FIELDS} redir={redirect} resp={resp} \
+                 lib-name={library} lib-ver={version}"
             );
         }
         text
+    }
+
+    fn change(&self, id: u64, change: impl FnOnce(&mut Card)) {
+        self.0.lock().get_mut(&id).map(change);
     }
 }

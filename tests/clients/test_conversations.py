@@ -86,26 +86,28 @@ CONVERSATIONS = {
 MARK = b"all is said"
 
 
-def hear(connection):
-    """All that comes before the answer to a PING."""
+def hear(connection, at_least):
+    """All that comes before the answer to a PING, and more if that is too little."""
     connection.send(["PING", MARK])
     heard = []
     while (reply := connection.read()) not in (MARK, [b"pong", MARK]):
         heard.append(show(reply))
-    return heard
+    return heard + [show(connection.read()) for _ in range(len(heard), at_least)]
 
 
-def converse(port, protocol, conversation):
+def converse(port, protocol, conversation, expected=None):
+    """What each connection hears after each line. It waits for as much as `expected` has."""
     with ExitStack() as stack:
         connections = {letter: stack.enter_context(Connection(port, protocol)) for letter in "abc"}
         ids = {f"${letter}": connection.call("CLIENT", "ID") for letter, connection in connections.items()}
-        record = []
-        for line in conversation.strip().splitlines():
+        record = {}
+        for number, line in enumerate(conversation.strip().splitlines()):
             speaker, pipeline = line.split(maxsplit=1)
             for command in pipeline.split(";"):
                 connections[speaker].send([ids.get(word, word) for word in shlex.split(command)])
             for letter in sorted(connections, key=lambda letter: letter != speaker):
-                record += [f"{line.strip()[:40]} => {letter} {reply}" for reply in hear(connections[letter])]
+                turn = f"{number} {line.strip()[:40]} => {letter}"
+                record[turn] = hear(connections[letter], len(expected[turn]) if expected else 0)
         return record
 
 
@@ -115,3 +117,19 @@ def test_seawall_says_what_redis_says(topic, protocol):
     with servers.redis() as theirs, servers.node() as ours:
         expected = converse(theirs, protocol, CONVERSATIONS[topic])
         assert converse(ours, protocol, CONVERSATIONS[topic]) == expected
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    with servers.cluster(shards=1, flags=("--unsharded",)) as cluster:
+        yield cluster.proxy
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+@pytest.mark.parametrize("topic", ["tracking", "opting in and out", "broadcast", "silence"])
+def test_the_router_says_it_too_though_invalidations_may_come_later(proxy, topic, protocol):
+    servers.answers(proxy, "FLUSHALL")
+    with servers.redis() as theirs:
+        expected = converse(theirs, protocol, CONVERSATIONS[topic])
+    heard = converse(proxy, protocol, CONVERSATIONS[topic], expected)
+    assert {turn: sorted(heard[turn]) for turn in heard} == {turn: sorted(expected[turn]) for turn in expected}

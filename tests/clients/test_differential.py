@@ -30,7 +30,7 @@ def check(setup, families, seed, steps):
 def test_family_matches_redis(setup, family, seed):
     if family not in setup[1].families():
         pytest.skip("Redis has no such commands on a cluster")
-    if setup[1].routed and family not in ("blocking", "transactions"):
+    if setup[1].routed and family not in ("blocking", "databases", "transactions"):
         pytest.skip("the router only forwards these, which the test of all families covers")
     if setup[0] == "redis-only":
         pytest.skip("this only checks the grammars, which the test of all families does too")

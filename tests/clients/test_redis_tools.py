@@ -1,7 +1,8 @@
 import csv
+import re
 import subprocess
 
-from harness.servers import redis_program
+from harness.servers import redis_program, wait_until
 
 
 def run(program, *arguments, stdin=""):
@@ -38,3 +39,14 @@ def test_redis_cli_finds_the_biggest_keys(cluster):
     run("redis-cli", "-p", cluster.proxy, stdin="SETRANGE blob 99999 x\nSET small 1\nRPUSH jobs a b c\n")
     assert 'Biggest   list found "jobs" has 3 items' in run("redis-cli", "-p", cluster.proxy, "--bigkeys")
     assert 'Biggest string found "blob" has 100' in run("redis-cli", "-p", cluster.proxy, "--memkeys")
+
+
+def test_redis_cli_finds_the_hottest_key(cluster):
+    run("redis-cli", "-p", cluster.proxy, stdin="MSET hot 1 warm 1 cold 1\n" + "GET warm\n" * 20)
+    load = [redis_program("redis-benchmark"), "-p", str(cluster.proxy), "-c", "1", "-P", "64", "-n", "9000000"]
+    with subprocess.Popen([*load, "GET", "hot"], stdout=subprocess.DEVNULL) as loading:
+        try:
+            first = re.compile(r'keys in the keyspace!\nhot key found with counter: \d{3}\tkeyname: "hot"')
+            wait_until("it is first", lambda: first.search(run("redis-cli", "-p", cluster.proxy, "--hotkeys")))
+        finally:
+            loading.kill()

@@ -2,6 +2,7 @@
 
 import pytest
 import redis
+from redis.cache import CacheConfig
 
 from harness import servers
 from harness.resp import Connection
@@ -20,7 +21,7 @@ def heard(subscriber, count):
 
 def test_transactions_and_watch(client):
     assert client.pipeline().set("a", 1).incr("{a}2").get("a").execute() == [True, 1, "1"]
-    with pytest.raises(redis.ResponseError, match="hash tag"):
+    with pytest.raises(redis.ResponseError, match=r"hash tag.*numbered database"):
         client.pipeline().set("a", 2).set("b", 2).execute()
     with client.pipeline() as pipeline:
         pipeline.watch("a")
@@ -77,3 +78,26 @@ def test_a_cluster_client_can_use_the_proxy_port(cluster):
         assert [node.port for node in client.get_nodes()] == [cluster.proxy]
         assert client.mset_nonatomic(dict.fromkeys("abc", 1))
         assert client.dbsize() == 3
+
+
+def test_a_numbered_database_has_no_slots(cluster):
+    with redis.Redis("127.0.0.1", cluster.proxy, db=5) as client, redis.Redis("127.0.0.1", cluster.proxy) as zero:
+        assert client.pipeline().set("a", 1).set("b", 2).rename("a", "c").dbsize().execute()[-1] == 2
+        script = "return redis.call('GET', 'c')"
+        assert (client.eval(script, 1, "b"), sorted(client.scan_iter()), zero.dbsize()) == (b"1", [b"b", b"c"], 0)
+        with pytest.raises(redis.ResponseError, match=r"hash tag.*numbered database"):
+            zero.eval(script, 1, "b")
+        with pytest.raises(redis.ResponseError, match="same shard"):
+            client.pipeline().select(0).set("a", 1).execute()
+        assert client.client_info()["db"] == 5
+
+
+@pytest.mark.parametrize("database", [0, 1])
+def test_a_client_side_cache_hears_from_every_shard(cluster, database):
+    address = {"host": "127.0.0.1", "port": cluster.proxy, "db": database}
+    with redis.Redis(**address) as writer, redis.Redis(**address, protocol=3, cache_config=CacheConfig()) as reader:
+        writer.mset(dict.fromkeys("abc", "old"))
+        assert [reader.get(key) for key in "abcabc"] == [b"old"] * 6
+        assert reader.get_cache().size == 3
+        writer.mset(dict.fromkeys("abc", "new"))
+        servers.wait_until("it hears", lambda: [reader.get(key) for key in "abc"] == [b"new"] * 3)

@@ -10,6 +10,7 @@ mod pushes;
 mod redis_crate;
 mod replication;
 mod resizing;
+mod router;
 mod scripts;
 mod settings;
 mod standalone;

@@ -85,6 +85,13 @@ impl Cluster {
         self.add(name, port, &format!("node --join {} --threads 2 {flags}", self.join()));
     }
 
+    /// Returns its proxy port.
+    pub fn add_router(&mut self, name: &str, flags: &str) -> u16 {
+        let port = self.take_port();
+        self.add(name, port, &format!("router --join {} {flags}", self.join()));
+        port
+    }
+
     pub fn process(&mut self, name: &str) -> &mut Process {
         &mut self.members.get_mut(name).unwrap().2
     }

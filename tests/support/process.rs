@@ -59,6 +59,10 @@ impl Process {
         wait_until(|| self.child.try_wait().unwrap(), Option::is_some).unwrap()
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.id()
     }

@@ -10,6 +10,10 @@ use crate::slot::Slot;
 /// How much of a client's own words an error repeats.
 const MAX_QUOTED_BYTES: usize = 128;
 
+/// How to let a transaction or script use several keys.
+pub const ONE_SLOT_REMEDIES: &str = "give its keys the same hash tag, as in {cart:7}:items and {cart:7}:total, \
+                                     or use a numbered database, as in redis://host/1";
+
 /// The text of an error reply, starting with its code. A text that several commands use is a
 /// constant or constructor here; one that a single command uses stands in that command.
 #[derive(Clone, PartialEq, Eq)]
@@ -30,6 +34,7 @@ impl CommandError {
     pub const CLUSTER_DOWN: Self = Self::new("CLUSTERDOWN The cluster is down");
     pub const CLUSTER_DISABLED: Self = Self::new("ERR This instance has cluster support disabled");
     pub const READ_ONLY: Self = Self::new("READONLY You can't write against a read only replica.");
+    pub const UNBLOCKED: Self = Self::new("UNBLOCKED client unblocked via CLIENT UNBLOCK");
     pub const TOO_MANY_CLIENTS: Self = Self::new("ERR max number of clients reached");
 
     pub const fn new(text: &'static str) -> Self {

@@ -14,7 +14,6 @@ use seawall_wire::resp::{OwnedArgs, Requests};
 use super::batch::Batch;
 use super::connection::Connection;
 use super::execute::{Outcome, Request};
-use super::modes::Replies;
 use super::run::{Halt, Run};
 use super::suspended::Suspended;
 use super::timing::Lap;
@@ -141,11 +140,7 @@ impl<P: Platform> Connection<P> {
             (unfinished.is_silent, unfinished.uncached) = (is_silent, uncached);
         }
         let replies = &mut self.modes_mut().replies;
-        *replies = match *replies {
-            Replies::SkipNext => Replies::Skipping,
-            Replies::Skipping => Replies::On,
-            lasting => lasting,
-        };
+        *replies = replies.after_a_request();
         self.conclude_tracking(run, command);
         self.deliver();
         self.drop_unused_modes();

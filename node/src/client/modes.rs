@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use seawall_wire::answers::clients::Replies;
 use seawall_wire::command::Flags;
 use seawall_wire::io::Platform;
 
@@ -18,16 +19,6 @@ pub struct Modes {
     pub replies: Replies,
     pub is_monitor: bool,
     pub unfinished: Option<Unfinished>,
-}
-
-/// `CLIENT REPLY`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Replies {
-    #[default]
-    On,
-    Off,
-    SkipNext,
-    Skipping,
 }
 
 impl<P: Platform> Connection<P> {
@@ -90,7 +81,7 @@ impl<P: Platform> Connection<P> {
             protocol: self.reply.protocol,
             flags: flags.into_iter().filter_map(|(letter, is_set)| is_set.then_some(letter)).collect(),
             subscriptions: self.modes.as_ref().map_or([0; 3], |modes| modes.subscriptions.counts()),
-            redirect: self.tracked().map(Tracked::redirect),
+            redirect: self.tracked().map(|tracked| tracked.mode.redirect.unwrap_or(0)),
         };
     }
 

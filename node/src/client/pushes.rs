@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use seawall_wire::answers::{invalidation, redirect_broken};
 use seawall_wire::io::Platform;
-use seawall_wire::resp::Reply;
+use seawall_wire::resp::Protocol;
 
 use super::connection::Connection;
 use crate::roster::Push;
 
 /// How much is written in one turn.
 const STEP_BYTES: usize = 256 << 10;
-const INVALIDATIONS: &str = "__redis__:invalidate";
 
 impl<P: Platform> Connection<P> {
     /// Returns whether it took any mail. It must not be called inside a command.
@@ -32,6 +32,11 @@ impl<P: Platform> Connection<P> {
     }
 
     pub(super) fn write_mail(&mut self, room: usize) {
+        // A router tells pushes from replies by their first byte, in either protocol.
+        let protocol = self.reply.protocol;
+        if self.session.is_router {
+            self.reply.protocol = Protocol::Resp3;
+        }
         let mut pushes = self.card.take_mail(room).into_iter().peekable();
         while let Some(push) = pushes.next() {
             let (is_resp3, is_subscriber, is_monitor) =
@@ -39,11 +44,8 @@ impl<P: Platform> Connection<P> {
             let reply = &mut self.reply;
             match push {
                 Push::Seen(line) if is_monitor => reply.out.push_shared(&line),
-                Push::RedirectBroken(id) if is_resp3 => {
-                    reply.push(2);
-                    reply.field("tracking-redir-broken").int(id as i64);
-                }
-                Push::Seen(_) | Push::RedirectBroken(_) => {}
+                Push::RedirectBroken(id) => redirect_broken(id, reply),
+                Push::Seen(_) => {}
                 // It would be taken for a reply.
                 _ if !is_resp3 && !is_subscriber => {}
                 Push::Message(message, pattern) => {
@@ -71,16 +73,6 @@ impl<P: Platform> Connection<P> {
                 Push::NewMap => self.end_lost_subscriptions(),
             }
         }
-    }
-}
-
-/// Starts an invalidation, for its keys to follow.
-fn invalidation(reply: &mut Reply) -> &mut Reply {
-    if reply.is_resp3() {
-        reply.push(2);
-        reply.field("invalidate")
-    } else {
-        reply.push(3);
-        reply.field("message").field(INVALIDATIONS)
+        self.reply.protocol = protocol;
     }
 }

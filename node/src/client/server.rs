@@ -1,11 +1,10 @@
 //! `INFO`, `ROLE`, `CONFIG GET` and `WAIT` on a node.
 
-use std::time::Duration;
-
+use seawall_wire::answers::clients::parse_millis;
 use seawall_wire::command::table::ServerCommand;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
-use seawall_wire::resp::{Args, parse_int};
+use seawall_wire::resp::Args;
 use seawall_wire::time::Mono;
 
 use super::connection::Connection;
@@ -93,12 +92,4 @@ fn parse_wait(args: Args<'_>, is_for_disk: bool, now: Mono) -> Result<(Wait, Mon
         ));
     }
     Ok((Wait { replicas, is_for_disk, is_silent: false }, deadline))
-}
-
-pub fn parse_millis(timeout: &[u8]) -> Result<Duration, CommandError> {
-    match parse_int(timeout) {
-        None => Err(CommandError::new("ERR timeout is not an integer or out of range")),
-        Some(..0) => Err(CommandError::new("ERR timeout is negative")),
-        Some(millis) => Ok(Duration::from_millis(millis as u64)),
-    }
 }

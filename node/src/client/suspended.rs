@@ -19,8 +19,6 @@ use super::{HOLD_RECHECK, Pause};
 use crate::failover::Need;
 use crate::roster::Blocking;
 
-const UNBLOCKED: CommandError = CommandError::new("UNBLOCKED client unblocked via CLIENT UNBLOCK");
-
 pub enum Suspended {
     Steps(Steps),
     Blocked(Blocked),
@@ -166,7 +164,7 @@ impl Blocked {
     fn retry(&self, run: &mut Run<'_, '_>, route: Route, asked: Blocking, is_busy: bool) -> Standing {
         let standing = match route {
             Route::Refuse(error) => Standing::Refused(error),
-            _ if asked == Blocking::Fail => Standing::Refused(UNBLOCKED),
+            _ if asked == Blocking::Fail => Standing::Refused(CommandError::UNBLOCKED),
             _ if asked == Blocking::TimeOut => Standing::TimedOut,
             route => {
                 // It tries once more at its deadline, since a lease may have ended just before.

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use seawall_store::{Db, KeyRef, Listener};
 use seawall_wire::command::table::TransactionCommand;
-use seawall_wire::command::{Flags, Spec};
+use seawall_wire::command::{Command, Flags, Spec};
 use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;

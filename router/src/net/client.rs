@@ -27,7 +27,7 @@ struct Connection<P: Platform> {
 }
 
 pub(super) async fn serve<P: Platform>(worker: Rc<Worker<P>>, stream: P::Stream, mode: Mode, seat: Seat) {
-    let id = worker.proxy.borrow_mut().clients.add(seat.id, mode);
+    let id = worker.proxy.borrow_mut().admit(seat.id, mode);
     let mut connection = Connection::<P> { id, stream, aside: VecDeque::new(), has_ended: false };
     if let Err(error) = poll_fn(|cx| connection.pump(&worker, cx)).await {
         tracing::debug!(client = seat.id, %error, "lost a client");

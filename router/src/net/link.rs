@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use seawall_wire::io::Platform;
-use seawall_wire::resp::{Reply, ReplyScanner};
+use seawall_wire::resp::{Reply, ReplyScanner, parse_int};
 use seawall_wire::time::Mono;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -27,8 +27,8 @@ pub(super) async fn keep<P: Platform>(worker: Rc<Worker<P>>, lane: LaneId) {
         let carry = async {
             let mut stream = worker.dialer.connect(&target.address).await?;
             let greeting = greet::<P>(&mut stream, &target, &dialect);
-            let mut input = platform.timeout(GREETING_LIMIT, greeting).await??;
-            worker.proxy.borrow_mut().shards.lanes[lane].on_link_open();
+            let (id, mut input) = platform.timeout(GREETING_LIMIT, greeting).await??;
+            worker.proxy.borrow_mut().shards.lanes[lane].on_link_open(id);
             last_failure = None;
             if !input.is_empty() {
                 hear(&mut worker.proxy.borrow_mut(), lane, &mut input, platform.now())?;
@@ -66,12 +66,12 @@ async fn until<P, T>(worker: &Worker<P>, lane: LaneId, mut found: impl FnMut(&mu
 }
 
 /// An address may have passed to a stranger, which must be sent nothing but the question who it is.
-/// Returns what has arrived beyond the greeting.
+/// Returns the node's id for the link, and what has arrived beyond the greeting.
 async fn greet<P: Platform>(
     stream: &mut P::Stream,
     target: &Target,
     dialect: &Dialect,
-) -> io::Result<Vec<u8>> {
+) -> io::Result<(i64, Vec<u8>)> {
     let (mut requests, mut input) = (Reply::default(), Vec::new());
     requests.bulks(["CLUSTER", "MYID"]);
     stream.write_all_buf(&mut requests.out).await?;
@@ -82,10 +82,11 @@ async fn greet<P: Platform>(
     }
     let count = dialect.write(&mut requests);
     stream.write_all_buf(&mut requests.out).await?;
-    for _ in 0..count {
+    for _ in 1..count {
         next_reply::<P>(stream, &mut input).await?;
     }
-    Ok(input)
+    let id = parse_int(next_reply::<P>(stream, &mut input).await?[1..].trim_ascii_end());
+    Ok((id.ok_or(io::ErrorKind::InvalidData)?, input))
 }
 
 async fn next_reply<P: Platform>(stream: &mut P::Stream, input: &mut Vec<u8>) -> io::Result<Vec<u8>> {

@@ -52,6 +52,10 @@ pub async fn work<P: Platform>(
     let worker = Rc::new(Worker { dialer, proxy });
     let _ticks = platform.spawn_scoped(tick(Rc::clone(&worker)));
     let _lanes = platform.spawn_scoped(start_lanes(Rc::clone(&worker)));
+    let _letters = platform.spawn_scoped({
+        let worker = Rc::clone(&worker);
+        poll_fn(move |cx| worker.proxy.borrow_mut().poll_letters(cx))
+    });
     let _maps = platform.spawn_scoped({
         let worker = Rc::clone(&worker);
         async move {

@@ -76,7 +76,8 @@ impl Rig {
         let id = self.topology.node_id(map_of(&self.topology).primary(2).unwrap());
         let mut link = self.link_from(&id).await;
         expect(&mut link, "*3\r\n$6\r\nCLIENT\r\n$4\r\nCAPA\r\n$6\r\nROUTER\r\n").await;
-        say(&mut link, "+OK\r\n").await;
+        expect(&mut link, "*2\r\n$6\r\nCLIENT\r\n$2\r\nID\r\n").await;
+        say(&mut link, "+OK\r\n:1\r\n").await;
         link
     }
 }

@@ -15,7 +15,7 @@ use seawall_wire::time::Mono;
 use super::call::{Call, Outcome, Retry, Step};
 use super::lane::{Holder, Part, has_not_run};
 use super::merge::{Combine, elements, is_error, text};
-use super::{Intake, LaneId, holders};
+use super::{Intake, LaneId, Shards, holders};
 
 /// A client goes to the back of its key's queue after each round, so they are long.
 pub(super) const MAX_ROUND: Duration = Duration::from_secs(60);
@@ -83,6 +83,8 @@ pub struct Blocked {
     deadline: Option<Mono>,
     stage: Stage,
     retry: Retry,
+    /// Set by `CLIENT UNBLOCK`: whether it is to time out, and not to fail.
+    times_out: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -101,6 +103,10 @@ enum Stage {
 impl Blocked {
     pub fn lane(&self) -> Option<LaneId> {
         if let Stage::Asked { lane, .. } = self.stage { Some(lane) } else { None }
+    }
+
+    pub fn interrupt(&mut self, times_out: bool) {
+        self.times_out = Some(times_out);
     }
 
     pub fn step(
@@ -141,11 +147,25 @@ impl Blocked {
             deadline: timeout.deadline(args, call.now),
             stage: if probe.is_some() { Stage::Probing } else { Stage::Resolving(unresolved) },
             retry: Retry::new(call.now),
+            times_out: None,
         })
     }
 
+    /// Only the node can end the wait without the risk of losing what it has just popped.
+    fn pass_on_interruption(&self, call: &mut Call<'_>) -> Outcome {
+        let Some((times_out, lane)) = self.times_out.zip(self.lane()) else { return STALLED };
+        let lane = &call.shards.lanes[lane];
+        let (shard, id) = (lane.shard(), lane.is_open().then(|| lane.link_id.to_string()));
+        let shared = call.shards.shared_lane(shard, Shards::plain_group(call.protocol()));
+        if let Some(id) = id {
+            let words = ["CLIENT", "UNBLOCK", &id, if times_out { "TIMEOUT" } else { "ERROR" }];
+            shared.push(Part::unheeded(call.now), |out| out.bulks(words));
+        }
+        Ok(Step::Later(Intake::SetAside))
+    }
+
     fn advance(&mut self, spec: &Spec, timeout: Timeout, call: &mut Call<'_>) -> Outcome {
-        let Some(replies) = call.replies() else { return STALLED };
+        let Some(replies) = call.replies() else { return self.pass_on_interruption(call) };
         match std::mem::replace(&mut self.stage, Stage::Due) {
             Stage::Resolving(unresolved) => {
                 for (at, newest) in unresolved.into_iter().zip(&replies).filter(|(_, it)| !is_error(it)) {
@@ -160,6 +180,10 @@ impl Blocked {
             Stage::Asked { lane, at } => {
                 let lane = &mut call.shards.lanes[lane];
                 (lane.holder, lane.quiet_until) = (None, Mono::PAST);
+                if self.times_out.is_some() {
+                    // A late `CLIENT UNBLOCK` must not reach the lane's next user.
+                    lane.close(&mut |_| {});
+                }
                 if call.now.since(at) >= SETTLED {
                     self.retry = Retry::new(call.now);
                 }
@@ -171,6 +195,10 @@ impl Blocked {
                     return call.answer(&replies[0]);
                 }
             }
+        }
+        if let Some(times_out) = self.times_out {
+            times_out.then(|| call.reply.null_array()).ok_or(CommandError::UNBLOCKED)?;
+            return Ok(Step::Answered);
         }
         if call.now < self.retry.due {
             return Ok(Step::Later(Intake::SetAside));

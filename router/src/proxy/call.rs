@@ -1,7 +1,9 @@
 //! A request that the router sees through itself, in several steps, while its client's later
 //! requests wait. It starts once the earlier ones are answered, so it may use any link.
 
+use seawall_wire::answers::clients::Replies;
 use seawall_wire::command::Spec;
+use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Protocol, Reply};
 use seawall_wire::slot::Slot;
@@ -9,11 +11,13 @@ use seawall_wire::time::Mono;
 use seawall_wire::topology::ShardId;
 
 use super::blocking::Blocked;
+use super::forward::is_within_a_database;
 use super::lane::Part;
 use super::merge::Combine;
 use super::order::Order;
 use super::split::Splitter;
 use super::subscriber::Subscriber;
+use super::tracking::Tracking;
 use super::transaction::Transaction;
 use super::{ClientId, Dialect, GroupId, Intake, LaneId, Proxy, Shards};
 use crate::process::Process;
@@ -37,6 +41,11 @@ pub struct Modes {
     pub blocked: Option<Box<Blocked>>,
     pub subscriber: Option<Box<Subscriber>>,
     pub is_gathering: bool,
+    pub tracking: Option<Box<Tracking>>,
+    /// Its request has read keys on a link that tracks none.
+    pub has_read_aside: bool,
+    pub replies: Replies,
+    pub no_touch: bool,
 }
 
 pub struct Call<'a> {
@@ -44,6 +53,7 @@ pub struct Call<'a> {
     pub args: Args<'a>,
     pub now: Mono,
     pub group: GroupId,
+    pub database: Database,
     pub shards: &'a mut Shards,
     pub process: &'a Process,
     pub reply: &'a mut Reply,
@@ -60,6 +70,7 @@ impl Proxy {
             args: client.requests.get(client.batch.start),
             now,
             group: client.group,
+            database: client.session.database,
             shards: &mut self.shards,
             process: &self.process,
             reply: &mut self.scratch,
@@ -86,7 +97,14 @@ impl Call<'_> {
     }
 
     pub fn common_slot(&mut self, spec: &Spec) -> Option<Slot> {
-        self.splitter.common_slot(spec, self.args)
+        self.home()
+            .filter(|_| is_within_a_database(spec))
+            .or_else(|| self.splitter.common_slot(spec, self.args))
+    }
+
+    /// The selected database's pseudo-slot, unless it is sharded.
+    pub fn home(&self) -> Option<Slot> {
+        self.shards.home(self.database)
     }
 
     pub fn shared_lane(&self, shard: ShardId) -> LaneId {

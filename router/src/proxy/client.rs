@@ -1,5 +1,6 @@
 //! One client: its input, its replies, and the limits on both.
 
+use seawall_wire::answers::clients::Replies;
 use seawall_wire::answers::{Mode, Session};
 use seawall_wire::resp::{Protocol, Reply, Requests};
 use seawall_wire::time::Mono;
@@ -9,7 +10,7 @@ use super::copies::Ways;
 use super::lane::{Answer, Dialect};
 use super::order::Order;
 use super::wait::{Wait, Writes};
-use super::{GroupId, Shards, Signal};
+use super::{GroupId, LaneId, Shards, Signal};
 
 /// With this many replies awaited, or this many bytes of requests unanswered, a client is not read.
 pub(super) const MAX_IN_FLIGHT: usize = 1024;
@@ -48,8 +49,12 @@ pub struct Client {
     pub(super) bytes_in_flight: usize,
     /// The group of the parts in flight.
     pub(super) group: GroupId,
-    /// Its next request may need another.
-    pub(super) may_regroup: bool,
+    /// They are for other shards than that of its numbered database.
+    pub(super) is_at_large: bool,
+    /// The group of its dialect.
+    pub(super) home: GroupId,
+    /// It may be in a mode that each request has to be checked against.
+    pub(super) is_attended: bool,
     pub(super) ways: Ways,
     pub(super) writes: Writes,
     pub(super) wait: Option<Wait>,
@@ -75,7 +80,9 @@ impl Client {
             batch: 0..0,
             bytes_in_flight: 0,
             group: Shards::plain_group(Protocol::default()),
-            may_regroup: false,
+            home: Shards::plain_group(Protocol::default()),
+            is_at_large: false,
+            is_attended: false,
             ways: Ways::default(),
             writes: Writes::default(),
             wait: None,
@@ -100,11 +107,31 @@ impl Client {
     }
 
     pub(super) fn dialect(&self) -> Dialect {
-        Dialect { database: self.session.database, ..Dialect::plain(self.reply.protocol) }
+        let tracker = self.modes.tracking.as_ref().map(|tracking| tracking.tracker.clone());
+        Dialect {
+            protocol: self.reply.protocol,
+            database: self.session.database,
+            no_touch: self.modes.no_touch,
+            tracker,
+        }
+    }
+
+    /// The lanes that must be open for it to hear of every change.
+    pub(super) fn broadcast_lanes(&self, shards: &Shards) -> Vec<LaneId> {
+        if !self.modes.tracking.as_ref().is_some_and(|tracking| tracking.mode.is_broadcast()) {
+            return Vec::new();
+        }
+        shards.lanes_of(self.home)[..shards.count().into()].to_vec()
+    }
+
+    #[inline]
+    pub(super) fn has_invalidations(&self) -> bool {
+        self.modes.tracking.as_ref().is_some_and(|tracking| tracking.has_waiting())
     }
 
     pub(super) fn may_read_copies(&self) -> bool {
-        self.modes.transaction.lane().is_none()
+        let Modes { transaction, tracking, replies, .. } = &self.modes;
+        transaction.lane().is_none() && tracking.is_none() && *replies == Replies::On
     }
 
     pub fn is_gone(&self) -> bool {
@@ -130,7 +157,8 @@ impl Client {
         }
         let is_full = self.order.len() >= MAX_IN_FLIGHT
             || self.bytes_in_flight >= MAX_IN_FLIGHT_BYTES
-            || self.order.stored_bytes() >= PAUSE_UNSENT_BYTES;
+            || self.order.stored_bytes() >= PAUSE_UNSENT_BYTES
+            || self.has_invalidations() && !self.is_idle();
         is_full.then_some(Intake::Wait)
     }
 

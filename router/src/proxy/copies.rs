@@ -11,7 +11,7 @@ use std::sync::Arc;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::command::{self, Command, Flags, Spec};
 use seawall_wire::hot::{HotKey, LARGE_REPLY_BYTES, Sample, Sampler, copyable_key};
-use seawall_wire::resp::{Args, Protocol, Requests};
+use seawall_wire::resp::{Args, Protocol, Reply, Requests};
 use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
@@ -19,7 +19,7 @@ use super::call::Step;
 use super::detours::Detour;
 use super::lane::Part;
 use super::merge::{Combine, is_error};
-use super::{ClientId, Intake, LaneId, Proxy};
+use super::{ClientId, Intake, LaneId, Proxy, holders};
 use crate::hot::{Split, Splits};
 
 /// For each worker and key, with an allowance for each reply's bookkeeping.
@@ -34,6 +34,7 @@ struct Copy {
     /// By protocol and request.
     replies: [BTreeMap<Vec<u8>, Vec<u8>>; 2],
     kept_bytes: usize,
+    has_probed: [bool; 2],
     turn: usize,
 }
 
@@ -115,14 +116,15 @@ impl Copies {
         for (key, split) in splits {
             let address = |split: &Split| split.lease.as_ref().map(Arc::as_ptr);
             let same = old.extract_if(.., |it| it.key == *key && address(&it.split) == address(split)).next();
-            let (replies, kept_bytes, turn) =
-                same.map(|it| (it.replies, it.kept_bytes, it.turn)).unwrap_or_default();
+            let (replies, kept_bytes, has_probed, turn) =
+                same.map(|it| (it.replies, it.kept_bytes, it.has_probed, it.turn)).unwrap_or_default();
             self.all.push(Copy {
                 key: key.clone(),
                 slot: key.slot(),
                 split: split.clone(),
                 replies,
                 kept_bytes,
+                has_probed,
                 turn,
             });
         }
@@ -135,6 +137,9 @@ impl Proxy {
     #[inline(never)]
     pub(super) fn steer(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Option<Step> {
         let (client, copies) = (self.clients.get(id), &mut self.copies);
+        if client.modes.blocked.is_some() {
+            return None;
+        }
         if client.is_idle() {
             client.ways.generation = copies.generation;
             client.ways.taken.clear();
@@ -159,7 +164,12 @@ impl Proxy {
         if way.is_some() && client.batch.start == 0 {
             return Some(Step::Stalled(Intake::Wait));
         }
-        if let Some(reply) = copy.replies(protocol).get(request).filter(|_| way.is_none()) {
+        // A `GET` that may wait for another client's `SET` is copied in its form that never waits.
+        let probe = self.flights.timeout(spec, || args).and_then(|_| holders::probe(spec, args)).map(encode);
+        let kept = copy.replies(protocol).get(probe.as_deref().unwrap_or(request)).map(Vec::as_slice);
+        let kept =
+            if probe.is_some() { kept.map(|reply| holders::settled(spec, reply)) } else { kept.map(Some) };
+        if let Some(reply) = kept.flatten().filter(|_| way.is_none()) {
             let place = client.order.reserve(1, Combine::Whole);
             client.order.fill(place, reply, &mut client.reply);
             if copies.sampler.is_due(0) {
@@ -168,6 +178,15 @@ impl Proxy {
                 self.process.sketch.lock().add(sample, now);
             }
             return Some(Step::Forwarded);
+        }
+        if let Some(probe) = probe {
+            if kept.is_none()
+                && !std::mem::replace(&mut copy.has_probed[usize::from(protocol == Protocol::Resp3)], true)
+            {
+                let part = Part { slot: Some(copy.slot), is_wanted: true, ..Part::unheeded(now) };
+                self.shards.slot_lane(copy.slot, client.group).push(part, |out| out.out.push(&probe));
+            }
+            return self.note_primary(id, spec);
         }
         let way = way.unwrap_or_else(|| {
             let detour = copy.next_node().and_then(|node| self.shards.detour(node, protocol, now));
@@ -215,7 +234,7 @@ impl Proxy {
     pub(super) fn holder_for(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Option<&Address> {
         let (client, copies) = (self.clients.get(id), &mut self.copies);
         let args = client.requests.get(client.batch.start);
-        let name = copyable_key(spec, args)?;
+        let name = copyable_key(spec, args).filter(|_| self.flights.timeout(spec, || args).is_none())?;
         if copies.sampler.is_due(0) {
             let weight = copies.sampler.take(0);
             let sample = Sample { database: 0, spec, args, reply_bytes: 0, weight, is_from_copy: false };
@@ -252,6 +271,12 @@ impl Proxy {
             }
         }
     }
+}
+
+fn encode(words: Vec<&[u8]>) -> Vec<u8> {
+    let mut request = Reply::default();
+    request.bulks(words);
+    request.out.take_pieces().concat()
 }
 
 fn names<'a>(spec: &'a Spec, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> {

@@ -3,9 +3,10 @@
 use bytes::Buf;
 use seawall_wire::answers::{Mode, Server};
 use seawall_wire::command::table::{
-    AdminCommand, ClientCommand, PubSubCommand, ServerCommand, SessionCommand, TransactionCommand,
+    AdminCommand, PubSubCommand, ServerCommand, SessionCommand, TransactionCommand,
 };
 use seawall_wire::command::{self, Command, Flags, Spec};
+use seawall_wire::database::{database_slot, parse_database};
 use seawall_wire::error::CommandError;
 use seawall_wire::time::Mono;
 
@@ -25,7 +26,14 @@ pub(super) const BATCH: usize = 128;
 impl Proxy {
     /// Serves as much of a client's input as may be served now.
     pub fn serve(&mut self, id: ClientId, now: Mono) -> Intake {
+        self.is_paused = self.process.is_paused(now, true);
+        if self.clients.get(id).has_invalidations() {
+            self.release_invalidations(id);
+        }
         let intake = self.serve_batches(id, now);
+        if self.clients.get(id).has_invalidations() {
+            self.release_invalidations(id);
+        }
         let client = self.clients.get(id);
         client.end_batch();
         if !client.has_output() && !client.reply.out.is_empty() {
@@ -58,18 +66,13 @@ impl Proxy {
                     }
                 }
             }
-            match self.step(id, now) {
-                Ok(Step::Forwarded) => {}
-                Ok(Step::Answered) => self.answer(id),
-                Ok(Step::Stalled(intake)) => return intake,
-                Ok(Step::Later(intake)) => {
+            match if client.is_attended { self.step_attended(id, now) } else { self.step(id, now) } {
+                Step::Forwarded => {}
+                Step::Answered => self.answer(id),
+                Step::Stalled(intake) => return intake,
+                Step::Later(intake) => {
                     self.clients.remind(id);
                     return intake;
-                }
-                Err(error) => {
-                    let (mut call, modes) = self.call(id, now);
-                    modes.transaction.refuse(&error, &mut call);
-                    self.answer(id);
                 }
             }
             self.clients.get(id).batch.start += 1;
@@ -88,8 +91,17 @@ impl Proxy {
         }
     }
 
-    #[inline]
-    fn step(&mut self, id: ClientId, now: Mono) -> Outcome {
+    #[inline(always)]
+    pub(super) fn step(&mut self, id: ClientId, now: Mono) -> Step {
+        self.try_step(id, now).unwrap_or_else(|error| {
+            let (mut call, modes) = self.call(id, now);
+            modes.transaction.refuse(&error, &mut call);
+            Step::Answered
+        })
+    }
+
+    #[inline(always)]
+    fn try_step(&mut self, id: ClientId, now: Mono) -> Outcome {
         let client = self.clients.get(id);
         let spec = command::resolve(client.requests.get(client.batch.start))?;
         self.scratch.protocol = client.reply.protocol;
@@ -113,20 +125,9 @@ impl Proxy {
         let client = self.clients.get(id);
         let (args, mode, reply) = (client.requests.get(client.batch.start), client.mode, &mut self.scratch);
         let local = Local { process: &self.process, map: self.shards.map(), mode };
-        let (is_proxy, roster) = (mode == Mode::Standalone, &self.process.roster);
+        let is_proxy = mode == Mode::Standalone;
         match spec.command {
-            // Cluster clients prepare a seed like any node. It serves no key, so these have nothing to do.
-            Command::Client(ClientCommand::Tracking | ClientCommand::NoEvict | ClientCommand::NoTouch)
-                if !is_proxy =>
-            {
-                reply.ok()
-            }
-            Command::Client(ClientCommand::List) => {
-                reply.verbatim(roster.describe(&roster.select(args)?, &self.process.announce, now));
-            }
-            Command::Client(ClientCommand::Info) => {
-                reply.verbatim(roster.describe(&[client.session.id], &self.process.announce, now));
-            }
+            Command::Client(command) => return self.manage(id, command, now),
             // It is not held, because if it failed the commands after it would run one by one.
             Command::Transaction(TransactionCommand::Multi) if is_proxy => {
                 return self.route_other(id, spec, now);
@@ -144,7 +145,7 @@ impl Proxy {
             {
                 return self.route(id, spec, now);
             }
-            Command::Transaction(_) | Command::Admin(_) | Command::Client(_) | Command::PubSub(_) => {
+            Command::Transaction(_) | Command::Admin(_) | Command::PubSub(_) => {
                 return Err(needs_its_own_connection(spec));
             }
             Command::Server(ServerCommand::Info | ServerCommand::ConfigGet)
@@ -156,15 +157,26 @@ impl Proxy {
             Command::Session(
                 SessionCommand::ReadOnly | SessionCommand::ReadWrite | SessionCommand::Asking,
             ) => reply.ok(),
+            Command::Session(SessionCommand::Select)
+                if let (Ok(database @ 1..), Some(map), false) =
+                    (parse_database(&args[1]), local.map, is_proxy) =>
+            {
+                return Err(map.redirect(database_slot(database), false));
+            }
             Command::Session(command) => {
-                let server =
-                    Server { mode, is_replica: false, has_databases: false, unix_time: (self.unix_time)() };
+                let server = Server {
+                    mode,
+                    is_replica: false,
+                    has_databases: is_proxy,
+                    unix_time: (self.unix_time)(),
+                };
                 client.session.execute(command, args, server, reply)?;
-                (client.reply.protocol, client.may_regroup) = (reply.protocol, true);
+                client.reply.protocol = reply.protocol;
                 if command == SessionCommand::Reset {
                     self.leave_modes(id);
                 }
                 if command != SessionCommand::Ping {
+                    self.rehome(id);
                     self.show(id);
                 }
             }
@@ -174,13 +186,6 @@ impl Proxy {
             Command::Cluster(command) => local.cluster(command, spec, args, reply)?,
         }
         Ok(Step::Answered)
-    }
-
-    /// Brings the client's line in `CLIENT LIST` up to date.
-    fn show(&mut self, id: ClientId) {
-        let client = self.clients.get(id);
-        let counts = client.modes.subscriber.as_ref().map_or([0; 3], |subscriber| subscriber.counts());
-        self.process.roster.update(&client.session, client.reply.protocol, counts);
     }
 
     #[inline]
@@ -196,19 +201,17 @@ impl Proxy {
         if client.mode == Mode::Cluster {
             return Err(self.redirect(id, spec, now));
         }
-        if client.may_regroup {
-            let group = self.shards.group(client.dialect());
-            // Parts in different lanes could overtake each other.
-            if group != client.group && !client.is_idle() {
-                return Ok(Step::Stalled(Intake::Wait));
-            }
-            (client.group, client.may_regroup) = (group, false);
+        if (client.is_attended | self.is_paused)
+            && let Some(step) = self.regroup(id, spec, now)
+        {
+            return Ok(step);
         }
-        if self.copies.concern(&client.ways)
+        if self.copies.concern(&self.clients.get(id).ways)
             && let Some(step) = self.steer(id, spec, now)
         {
             return Ok(step);
         }
+        let client = self.clients.get(id);
         let flight = self.flights.timeout(spec, || client.requests.get(client.batch.start));
         match spec.command {
             Command::Data(_) if flight.is_some() || client.modes.blocked.is_some() => {
@@ -226,7 +229,15 @@ impl Proxy {
     fn block(&mut self, id: ClientId, spec: &Spec, timeout: Option<Timeout>, now: Mono) -> Outcome {
         let (mut call, modes) = self.call(id, now);
         let timeout = timeout.or(modes.blocked.as_ref().map(|blocked| blocked.timeout));
-        Blocked::step(&mut modes.blocked, spec, timeout.expect("it waits or is about to"), &mut call)
+        let was_blocked = modes.blocked.is_some();
+        let outcome =
+            Blocked::step(&mut modes.blocked, spec, timeout.expect("it waits or is about to"), &mut call);
+        let is_blocked = modes.blocked.is_some();
+        if was_blocked != is_blocked {
+            modes.has_read_aside = !is_blocked && spec.is(Flags::READONLY);
+            self.process.roster.set_blocked(self.clients.get(id).session.id, is_blocked);
+        }
+        outcome
     }
 
     #[inline(never)]
@@ -235,9 +246,19 @@ impl Proxy {
         let mut gather = |question, call| gather::step(&mut modes.is_gathering, question, call);
         match spec.command {
             Command::Data(_) if let Some(timeout) = Timeout::find(spec, call.args) => {
-                Blocked::step(&mut modes.blocked, spec, timeout, &mut call)
+                self.block(id, spec, Some(timeout), now)
             }
-            Command::Transaction(command) => modes.transaction.execute(command, spec, &mut call),
+            Command::Transaction(command) => {
+                modes.has_read_aside |=
+                    command == TransactionCommand::Exec && modes.transaction.reads_aside();
+                let outcome = modes.transaction.execute(command, spec, &mut call);
+                if let Some(database) = modes.transaction.take_selected() {
+                    self.clients.get(id).session.database = database;
+                    self.rehome(id);
+                    self.show(id);
+                }
+                outcome
+            }
             Command::PubSub(command) if let Some((kind, is_joining)) = change_of(command) => {
                 self.subscribe(id, kind, is_joining, now)
             }
@@ -270,10 +291,11 @@ impl Proxy {
         }
         let client = self.clients.get(id);
         let slot = self.splitter.common_slot(spec, client.requests.get(client.batch.start));
-        if let Some((slot, holder)) = slot.zip(self.holder_for(id, spec, now)) {
+        let may_ask = !client.session.needs_moved;
+        if may_ask && let Some((slot, holder)) = slot.zip(self.holder_for(id, spec, now)) {
             return CommandError::ask(slot, holder);
         }
-        slot.zip(self.shards.map()).map_or(CommandError::CROSS_SLOT, |(slot, map)| map.redirect(slot))
+        slot.zip(self.shards.map()).map_or(CommandError::CROSS_SLOT, |(slot, map)| map.redirect(slot, may_ask))
     }
 
     fn wait(&mut self, id: ClientId, now: Mono) -> Outcome {

@@ -11,7 +11,7 @@ use super::lane::Part;
 use super::merge::Combine;
 use super::order::Place;
 use super::split::{Cursor, write_with};
-use super::transaction::SPANS_SLOTS;
+use super::transaction::spans_slots;
 use super::{ClientId, Proxy};
 
 impl Proxy {
@@ -27,6 +27,11 @@ impl Proxy {
         };
         let part = |place: Place, slot: Option<Slot>| Part { slot, is_write, ..Part::new(id, place, now) };
         let queued = &mut client.bytes_in_flight;
+        if let Some(home) = shards.home(client.session.database).filter(|_| is_within_a_database(spec)) {
+            *queued +=
+                shards.slot_lane(home, group).push(part(order.reserve(1, Combine::Whole), Some(home)), whole);
+            return Ok(());
+        }
         if spec.keys.is_empty() {
             if let Some(combine) = cluster_wide(spec, now.0 + order.len() as u64) {
                 let first = order.reserve(shards.count().into(), combine);
@@ -48,7 +53,7 @@ impl Proxy {
                 let lane = shards.slot_lane(slot, group);
                 *queued += lane.push(part(order.reserve(1, Combine::Whole), Some(slot)), whole);
             }
-            Fanout::None if matches!(spec.command, Command::Script(_)) => return Err(SPANS_SLOTS),
+            Fanout::None if matches!(spec.command, Command::Script(_)) => return Err(spans_slots()),
             Fanout::None => return Err(CommandError::CROSS_SLOT),
             Fanout::Keys(how) => {
                 let split = self.splitter.split(spec, args)?;
@@ -84,6 +89,16 @@ impl Proxy {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether a command concerns the selected database, and not channels or every shard.
+#[inline]
+pub(super) fn is_within_a_database(spec: &Spec) -> bool {
+    match spec.command {
+        Command::Data(_) => !spec.is(Flags::NODE_WIDE),
+        Command::Script(_) | Command::Transaction(_) => spec.fanout == Fanout::None,
+        _ => false,
     }
 }
 

@@ -8,7 +8,7 @@ use seawall_wire::topology::ShardId;
 use super::Intake;
 use super::call::{Call, Outcome, Step};
 use super::lane::Part;
-use super::local::{Keyspace, Local};
+use super::local::Local;
 use super::merge::{self, Combine, elements, is_error, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +32,10 @@ pub fn step(is_gathering: &mut bool, question: Question, call: &mut Call<'_>) ->
     let answered = replies.iter().filter(|reply| !is_error(reply));
     match question {
         Question::Info => {
-            let total = |field| answered.clone().filter_map(|reply| number_after(reply, field)).sum();
-            let keyspace = Keyspace { keys: total("db0:keys="), expires: total(",expires=") };
+            let keyspace = std::array::from_fn(|database| {
+                let counts = answered.clone().filter_map(|reply| counts_of(reply, database));
+                counts.fold([0; 2], |sum, counts| [sum[0] + counts[0], sum[1] + counts[1]])
+            });
             local.info(call.args, keyspace, call.now, call.reply);
         }
         Question::ConfigGet => {
@@ -80,7 +82,8 @@ fn ask(question: Question, call: &mut Call<'_>) {
     }
 }
 
-fn number_after(reply: &[u8], field: &str) -> Option<i64> {
-    let (_, rest) = str::from_utf8(reply).ok()?.split_once(field)?;
-    parse_int(rest.split(',').next()?.as_bytes())
+fn counts_of(reply: &[u8], database: usize) -> Option<[i64; 2]> {
+    let (_, rest) = str::from_utf8(reply).ok()?.split_once(&format!("db{database}:keys="))?;
+    let (keys, rest) = rest.split_once(",expires=")?;
+    Some([parse_int(keys.as_bytes())?, parse_int(rest.split(',').next()?.as_bytes())?])
 }

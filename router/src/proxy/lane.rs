@@ -24,7 +24,7 @@ use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, ShardId};
 
-pub use self::dialect::Dialect;
+pub use self::dialect::{Dialect, Tracker};
 use self::exchange::Exchange;
 pub use self::held::{Holder, has_not_run};
 use self::unit::Unit;
@@ -144,6 +144,12 @@ pub struct Lane {
     pub(super) is_on_demand: bool,
     pub(super) exchanges: Vec<Exchange>,
     sampler: Sampler,
+    /// The invalidations that have come and have not been taken.
+    pub(super) pushes: Vec<Vec<u8>>,
+    /// An open link has ended since this was last cleared.
+    pub(super) has_lost_link: bool,
+    /// What its node's `CLIENT ID` calls the link.
+    pub(super) link_id: i64,
     pub(super) holder: Option<Holder>,
     /// A blocked command is not expected to be answered before this.
     pub(super) quiet_until: Mono,
@@ -173,6 +179,9 @@ impl Lane {
             dialect,
             is_on_demand: true,
             exchanges: Vec::new(),
+            pushes: Vec::new(),
+            has_lost_link: false,
+            link_id: 0,
             sampler: Sampler::new(hot_reads),
             holder: None,
             quiet_until: Mono::PAST,
@@ -225,8 +234,8 @@ impl Lane {
         matches!(self.link, Link::Down { .. })
     }
 
-    pub fn on_link_open(&mut self) {
-        (self.link, self.is_unreachable) = (Link::Open, false);
+    pub fn on_link_open(&mut self, id: i64) {
+        (self.link, self.link_id, self.is_unreachable) = (Link::Open, id, false);
     }
 
     #[inline]
@@ -288,6 +297,10 @@ impl Lane {
         now: Mono,
         deliver: &mut impl FnMut(Answer<'_>),
     ) -> Result<(), MalformedReply> {
+        if reply[0] == b'>' {
+            self.pushes.push(reply.to_vec());
+            return Ok(());
+        }
         let (index, start) = self.answered();
         let Queued { part, len, .. } = *self.queue.get(index).ok_or(MalformedReply)?;
         let last;
@@ -497,7 +510,9 @@ impl Lane {
                 self.requests.out.push(&bytes.out.chunk()[range]);
             }
         }
-        if self.holder.is_some() && !matches!(self.link, Link::Down { .. } | Link::Dialling) {
+        let was_open = !matches!(self.link, Link::Down { .. } | Link::Dialling);
+        self.has_lost_link |= was_open && matches!(next, Link::Down { .. });
+        if self.holder.is_some() && was_open {
             self.give_up(deliver);
         }
         // With nothing to repeat there is no reason to rest.

@@ -3,6 +3,7 @@
 use seawall_wire::answers::{ClusterMap, Info, Mode, config_get};
 use seawall_wire::command::Spec;
 use seawall_wire::command::table::ClusterCommand;
+use seawall_wire::database::DATABASES;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Reply};
 use seawall_wire::slot::key_slot;
@@ -16,15 +17,11 @@ pub struct Local<'a> {
     pub mode: Mode,
 }
 
-/// The sums over the shards.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Keyspace {
-    pub keys: i64,
-    pub expires: i64,
-}
+/// By database, the keys and those with a TTL, summed over the shards.
+pub type Keyspace = [[i64; 2]; DATABASES];
 
 impl Local<'_> {
-    pub fn info(&self, args: Args<'_>, Keyspace { keys, expires }: Keyspace, now: Mono, reply: &mut Reply) {
+    pub fn info(&self, args: Args<'_>, keyspace: Keyspace, now: Mono, reply: &mut Reply) {
         let (process, mut info) = (self.process, Info::new(args));
         if info.section("Server") {
             info.identity(self.mode, self.port(), process.boot, now.since(process.started))
@@ -49,8 +46,15 @@ impl Local<'_> {
         if info.section("Cluster") {
             info.field("cluster_enabled", u8::from(self.mode == Mode::Cluster));
         }
-        if info.section("Keyspace") && keys > 0 {
-            info.field("db0", format_args!("keys={keys},expires={expires},avg_ttl=0"));
+        if info.section("Keyspace") {
+            for (database, [keys, expires]) in
+                keyspace.into_iter().enumerate().filter(|(_, [keys, _])| *keys > 0)
+            {
+                info.field(
+                    format_args!("db{database}"),
+                    format_args!("keys={keys},expires={expires},avg_ttl=0"),
+                );
+            }
         }
         info.finish(reply);
     }
@@ -70,10 +74,11 @@ impl Local<'_> {
         reply: &mut Reply,
     ) {
         let (port, max_clients) = (self.port().to_string(), MAX_CLIENTS.to_string());
+        let databases = DATABASES.to_string();
         let is_cluster = if self.mode == Mode::Cluster { "yes" } else { "no" };
         let own = [
             ("cluster-enabled", is_cluster),
-            ("databases", "1"),
+            ("databases", &databases),
             ("maxclients", &max_clients),
             ("port", &port),
         ];

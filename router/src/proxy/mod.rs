@@ -5,6 +5,7 @@
 //! [`Ticket`] names the place that its reply takes among its client's replies. Nothing is allocated
 //! and nobody is woken per request: a client or a lane is signalled once for a whole batch.
 
+mod attend;
 mod blocking;
 mod call;
 mod client;
@@ -17,6 +18,7 @@ mod gather;
 mod holders;
 mod lane;
 mod local;
+mod manage;
 mod merge;
 mod order;
 mod shards;
@@ -24,6 +26,7 @@ mod split;
 mod subscriber;
 #[cfg(test)]
 pub mod tests;
+mod tracking;
 mod transaction;
 mod wait;
 
@@ -40,11 +43,13 @@ use seawall_wire::time::Mono;
 use shards::GroupId;
 pub use shards::{LaneId, Shards};
 use slab::Slab;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use self::copies::Copies;
 use self::lane::{Answer, Holder, Part, Ticket};
 use self::split::Splitter;
 use crate::process::Process;
+use crate::roster::{Letter, Mailbox};
 
 /// How often [`Proxy::tick`] is to be called.
 pub const TICK: Duration = Duration::from_millis(10);
@@ -127,15 +132,35 @@ pub struct Proxy {
     splitter: Splitter,
     flights: holders::Flights,
     subscribers: BTreeSet<ClientId>,
+    trackers: BTreeSet<ClientId>,
+    mailbox: Mailbox,
+    letters: UnboundedReceiver<(ClientId, u64, Letter)>,
+    /// Whether `CLIENT PAUSE` may hold the requests that are being served.
+    is_paused: bool,
     /// Where the router's own replies are written before they take their turn.
     scratch: Reply,
 }
 
 impl Proxy {
     pub fn new(process: Arc<Process>, unix_time: Box<dyn Fn() -> Duration>) -> Self {
-        let (clients, splitter, flights, subscribers, scratch) = Default::default();
+        let (clients, splitter, flights, subscribers, trackers, is_paused, scratch) = Default::default();
+        let (mailbox, letters) = unbounded_channel();
         let (shards, copies) = (Shards::new(process.hot_reads), Copies::new(process.hot_reads));
-        Self { clients, shards, copies, process, unix_time, splitter, flights, subscribers, scratch }
+        Self {
+            clients,
+            shards,
+            copies,
+            process,
+            unix_time,
+            splitter,
+            flights,
+            subscribers,
+            trackers,
+            mailbox,
+            letters,
+            is_paused,
+            scratch,
+        }
     }
 
     pub fn adopt(&mut self, map: Arc<ClusterMap>, now: Mono) {
@@ -162,6 +187,7 @@ impl Proxy {
     pub fn tick(&mut self, now: Mono) {
         self.shards.tick(now, &mut |answer| self.clients.deliver(answer));
         self.tend_subscribers(false, now);
+        self.tend_trackers(now);
         self.clients.send_reminders();
     }
 
@@ -175,6 +201,9 @@ impl Proxy {
         self.shards.follow_moves(now, deliver);
         if !self.shards.lanes[lane].exchanges.is_empty() {
             self.study(lane, now);
+        }
+        if !self.shards.lanes[lane].pushes.is_empty() {
+            self.on_invalidations(lane);
         }
         Ok(used)
     }
@@ -201,6 +230,8 @@ impl Proxy {
             (lane.holder, lane.quiet_until) = (None, Mono::PAST);
         }
         self.subscribers.remove(&id);
+        self.trackers.remove(&id);
+        self.rehome(id);
     }
 
     fn tend_subscribers(&mut self, have_slots_moved: bool, now: Mono) {

@@ -27,6 +27,8 @@ struct Cell {
     next_key: u32,
     combine: Combine,
     ends_batch: bool,
+    /// `CLIENT REPLY` has turned it off.
+    is_muted: bool,
 }
 
 #[derive(Debug, Default)]
@@ -61,6 +63,7 @@ impl Order {
                 next_key: 0,
                 combine,
                 ends_batch: false,
+                is_muted: false,
             });
         }
         place
@@ -69,6 +72,11 @@ impl Order {
     /// Says that the element after the one for `place`, in their part's reply, is for `next`.
     pub fn chain(&mut self, place: Place, next: Place) {
         self.cells[place.wrapping_sub(self.first) as usize].next_key = next.wrapping_sub(place);
+    }
+
+    /// Drops the replies for all places but the first `kept`.
+    pub fn mute_after(&mut self, kept: usize) {
+        self.cells.iter_mut().skip(kept).for_each(|cell| cell.is_muted = true);
     }
 
     /// Marks the last place as the end of a batch. Returns whether there is one.
@@ -83,7 +91,7 @@ impl Order {
         let index = place.wrapping_sub(self.first) as usize;
         let mut batch_ended = false;
         match self.cells[index].combine {
-            Combine::Whole if index == 0 => {
+            Combine::Whole if index == 0 && !self.cells[0].is_muted => {
                 out.out.push(bytes);
                 batch_ended = self.pop();
             }
@@ -139,8 +147,9 @@ impl Order {
         while let Some(front) = self.cells.front().filter(|front| front.width as usize <= self.filled) {
             let width = front.width as usize;
             match front.combine {
-                Combine::Whole => out.out.push(&self.store[front.reply.clone()]),
                 Combine::Kept => return true,
+                _ if front.is_muted => {}
+                Combine::Whole => out.out.push(&self.store[front.reply.clone()]),
                 combine => {
                     let replies = self.cells.range(..width).map(|cell| &self.store[cell.reply.clone()]);
                     merge::write(combine, replies, out);

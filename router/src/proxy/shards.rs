@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seawall_wire::answers::ClusterMap;
+use seawall_wire::database::{Database, database_at, home};
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Protocol;
 use seawall_wire::slot::Slot;
@@ -42,6 +43,8 @@ struct Route {
 #[derive(Debug)]
 struct Group {
     dialect: Dialect,
+    /// Its one client has left it. Its links end once they have been answered, and it is used again.
+    is_retired: bool,
     /// By shard.
     lanes: Vec<LaneId>,
     /// By slot, the shard whose lane takes the slot's parts. Shared until a slot moves.
@@ -64,14 +67,27 @@ pub struct Shards {
     owners: Rc<[ShardId]>,
     /// The groups' lanes that still carry another shard's slots.
     ceding: Vec<(ShardId, GroupId)>,
+    is_unsharded: bool,
     hot_reads: u32,
 }
 
 impl Shards {
     pub(super) fn new(hot_reads: u32) -> Self {
-        let (lanes, signal, detours, map, routes, groups, count, owners, ceding) = Default::default();
-        let mut shards =
-            Self { lanes, signal, detours, map, routes, groups, count, owners, ceding, hot_reads };
+        let (lanes, signal, detours, map, routes, groups, count, owners, ceding, is_unsharded) =
+            Default::default();
+        let mut shards = Self {
+            lanes,
+            signal,
+            detours,
+            map,
+            routes,
+            groups,
+            count,
+            owners,
+            ceding,
+            is_unsharded,
+            hot_reads,
+        };
         [Protocol::Resp2, Protocol::Resp3].into_iter().for_each(|it| _ = shards.group(Dialect::plain(it)));
         shards
     }
@@ -90,6 +106,18 @@ impl Shards {
         self.owners[usize::from(slot)]
     }
 
+    /// The pseudo-slot of a database that lives whole on one shard.
+    #[inline]
+    pub(super) fn home(&self, database: Database) -> Option<Slot> {
+        home(database, self.is_unsharded)
+    }
+
+    /// Whether one transaction can use both.
+    pub(super) fn are_together(&self, one: Slot, other: Slot) -> bool {
+        let owner = |slot| database_at(slot).and(self.owners.get(usize::from(slot)));
+        one == other || owner(one).is_some() && owner(one) == owner(other)
+    }
+
     #[inline]
     pub(super) fn plain_group(protocol: Protocol) -> GroupId {
         usize::from(protocol == Protocol::Resp3)
@@ -97,12 +125,39 @@ impl Shards {
 
     /// The group that speaks `dialect`, which is made if there is none.
     pub(super) fn group(&mut self, dialect: Dialect) -> GroupId {
-        if let Some(id) = self.groups.iter().position(|group| group.dialect == dialect) {
+        if let Some(id) = self.groups.iter().position(|group| !group.is_retired && group.dialect == dialect) {
             return id;
         }
-        self.groups.push(Group { dialect, lanes: Vec::new(), carriers: Rc::clone(&self.owners) });
+        let is_spare =
+            |group: &Group| group.is_retired && group.lanes.iter().all(|&lane| self.lanes[lane].is_empty());
+        if let Some(id) = self.groups.iter().position(is_spare) {
+            for &lane in &self.groups[id].lanes {
+                let lane = &mut self.lanes[lane];
+                lane.close(&mut |_| {});
+                (lane.dialect, lane.has_lost_link) = (dialect.clone(), false);
+            }
+            (self.groups[id].dialect, self.groups[id].is_retired) = (dialect, false);
+            return id;
+        }
+        self.groups.push(Group {
+            dialect,
+            is_retired: false,
+            lanes: Vec::new(),
+            carriers: Rc::clone(&self.owners),
+        });
         self.complete(self.groups.len() - 1);
         self.groups.len() - 1
+    }
+
+    /// A client leaves a group. Returns whether that was its own, and may have been tracking keys.
+    pub(super) fn leave(&mut self, group: GroupId) -> bool {
+        let Group { dialect, is_retired, lanes, .. } = &mut self.groups[group];
+        *is_retired = dialect.tracker.is_some();
+        *is_retired && lanes.iter().any(|&lane| !self.lanes[lane].is_down() || self.lanes[lane].has_lost_link)
+    }
+
+    pub(super) fn lanes_of(&self, group: GroupId) -> &[LaneId] {
+        &self.groups[group].lanes
     }
 
     pub(super) fn dialect(&self, group: GroupId) -> &Dialect {
@@ -173,7 +228,7 @@ impl Shards {
     }
 
     pub(super) fn adopt(&mut self, map: Arc<ClusterMap>, now: Mono, deliver: &mut impl FnMut(Answer<'_>)) {
-        self.map = Some(Arc::clone(&map));
+        (self.map, self.is_unsharded) = (Some(Arc::clone(&map)), map.topology().settings.is_unsharded);
         for (id, shard) in map.topology().shards() {
             if usize::from(id) == self.routes.len() {
                 self.routes.push(Route { private: Vec::new(), epoch: 0, unbroken_since: 0 });
@@ -239,6 +294,11 @@ impl Shards {
         for lane in &mut self.lanes {
             lane.tick(now, deliver);
             lane.close_if_idle(PRIVATE_IDLE_LIMIT, now);
+        }
+        for &lane in self.groups.iter().filter(|group| group.is_retired).flat_map(|group| &group.lanes) {
+            if self.lanes[lane].has_idled(Duration::ZERO, now) {
+                self.lanes[lane].close(deliver);
+            }
         }
         self.follow_moves(now, deliver);
     }

@@ -9,23 +9,28 @@ use seawall_wire::command::table::{
     DataCommand, KeyspaceCommand, PubSubCommand, ServerCommand, SessionCommand, TransactionCommand,
 };
 use seawall_wire::command::{Command, Fanout, Flags, Spec};
-use seawall_wire::error::CommandError;
+use seawall_wire::database::{Database, database_at, parse_database};
+use seawall_wire::error::{CommandError, ONE_SLOT_REMEDIES};
 use seawall_wire::resp::Reply;
 use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
 use super::call::{Call, Outcome, Retry, Step};
 use super::lane::{Holder, Part, has_not_run};
-use super::merge::{Combine, is_error};
-use super::{Intake, LaneId, Shards};
+use super::merge::{Combine, is_error, is_null};
+use super::{Dialect, Intake, LaneId, Shards};
 
 const MAX_BYTES: usize = 1 << 30;
 /// More than the framing of a word.
 const WORD_OVERHEAD_BYTES: usize = 32;
 
-pub const SPANS_SLOTS: CommandError = CommandError::new(
-    "CROSSSLOT Keys in request don't hash to the same slot. A transaction or script stays within one: \
-     give its keys the same hash tag, as in {cart:7}:items and {cart:7}:total",
+pub fn spans_slots() -> CommandError {
+    let cause = "CROSSSLOT Keys in request don't hash to the same slot";
+    format!("{cause}. A transaction or script stays within one: {ONE_SLOT_REMEDIES}").into()
+}
+
+const SPANS_DATABASES: CommandError = CommandError::new(
+    "ERR a transaction can use several databases only if they live whole on the same shard",
 );
 
 #[derive(Debug, Default)]
@@ -35,6 +40,8 @@ pub struct Transaction {
     /// The present `WATCH` or `EXEC` has been sent on the watch's link.
     is_asking: bool,
     retry: Option<Retry>,
+    /// The database that the present `EXEC` ends in, if it selects any.
+    selected: Option<Database>,
 }
 
 #[derive(Debug, Default)]
@@ -43,8 +50,10 @@ struct Queue {
     count: u32,
     slot: Option<Slot>,
     is_write: bool,
+    is_read: bool,
     spans_slots: bool,
     is_spoiled: bool,
+    selected: Option<Database>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,8 +71,17 @@ impl Watch {
         let lane = &call.shards.lanes[self.lane];
         !self.is_broken
             && lane.is_open()
-            && lane.dialect == call.dialect()
+            && lane.dialect == Dialect { database: lane.dialect.database, ..call.dialect() }
             && lane.shard() == call.shards.owner(self.slot)
+    }
+
+    /// The lane, in the database that the client has selected by now.
+    fn follow(&self, call: &mut Call<'_>) -> LaneId {
+        let lane = &mut call.shards.lanes[self.lane];
+        if std::mem::replace(&mut lane.dialect.database, call.database) != call.database {
+            lane.push(Part::unheeded(call.now), |out| out.bulks(["SELECT", &call.database.to_string()]));
+        }
+        self.lane
     }
 }
 
@@ -71,6 +89,23 @@ impl Transaction {
     #[inline]
     pub fn queues(&self, spec: &Spec) -> bool {
         self.queue.is_some() && spec.is_queued_in_a_transaction()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.queue.is_some()
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.queue.as_ref().is_some_and(|queue| queue.is_write)
+    }
+
+    /// Whether `EXEC` would read keys on a link of the client's own.
+    pub fn reads_aside(&self) -> bool {
+        self.needs_a_link() && self.queue.as_ref().is_some_and(|queue| queue.is_read)
+    }
+
+    fn needs_a_link(&self) -> bool {
+        self.watch.is_some() || self.queue.as_ref().is_some_and(|queue| queue.selected.is_some())
     }
 
     pub fn queue(&mut self, spec: &Spec, call: &mut Call<'_>) -> Outcome {
@@ -83,12 +118,23 @@ impl Transaction {
         if queue.commands.out.len() + bytes > MAX_BYTES {
             return Err(CommandError::new("ERR a transaction cannot exceed 1 GiB"));
         }
-        if spec.keys.iter().any(|keys| keys.find.positions(args).next().is_some()) {
+        if let (Command::Session(SessionCommand::Select), Some(Ok(other))) =
+            (spec.command, args.get(1).map(parse_database))
+            && (other != call.database || queue.selected.is_some())
+        {
+            let homes = call.home().zip(call.shards.home(other));
+            homes.filter(|&(own, other)| call.shards.are_together(own, other)).ok_or(SPANS_DATABASES)?;
+            queue.selected = Some(other);
+        }
+        if call.home().is_none() && spec.keys.iter().any(|keys| keys.find.positions(args).next().is_some()) {
             let slot = call.common_slot(spec);
             queue.spans_slots |= slot.is_none_or(|slot| *queue.slot.get_or_insert(slot) != slot);
         }
-        queue.spans_slots |= needs_every_shard(spec) && call.shards.count() != 1;
+        queue.spans_slots |= needs_every_shard(spec)
+            && call.shards.count() != 1
+            && call.home().is_none_or(|_| spec.is(Flags::NODE_WIDE));
         queue.is_write |= spec.is(Flags::WRITE | Flags::MAY_WRITE | Flags::PUBSUB);
+        queue.is_read |= spec.is(Flags::READONLY | Flags::MAY_WRITE);
         if !queue.is_spoiled {
             queue.commands.bulks(args.iter());
             queue.count += 1;
@@ -132,6 +178,11 @@ impl Transaction {
         }
     }
 
+    /// The database that a transaction which has just run has left its client in.
+    pub fn take_selected(&mut self) -> Option<Database> {
+        self.selected.take_if(|_| !self.is_asking)
+    }
+
     pub fn lane(&self) -> Option<LaneId> {
         self.watch.map(|watch| watch.lane)
     }
@@ -153,14 +204,14 @@ impl Transaction {
         if self.retry.is_some_and(|retry| call.now < retry.due) {
             return Ok(Step::Later(Intake::Wait));
         }
-        let (args, slot) = (call.args, call.common_slot(spec).ok_or(SPANS_SLOTS)?);
+        let (args, slot) = (call.args, call.common_slot(spec).ok_or_else(spans_slots)?);
         let lane = match &mut self.watch {
-            Some(watch) if watch.slot != slot => return Err(SPANS_SLOTS),
+            Some(watch) if !call.shards.are_together(watch.slot, slot) => return Err(spans_slots()),
             Some(watch) if !watch.stands(call) => {
                 watch.is_broken = true;
                 return call.ok();
             }
-            Some(watch) => watch.lane,
+            Some(watch) => watch.follow(call),
             None => {
                 let lane = call.shards.hold(call.shards.owner(slot), call.dialect(), Holder::Caller)?;
                 self.watch = Some(Watch { slot, lane, is_armed: false, is_broken: false });
@@ -195,20 +246,29 @@ impl Transaction {
     }
 
     fn exec(&mut self, call: &mut Call<'_>) -> Outcome {
-        if self.watch.is_some() && !call.is_idle() {
+        if self.needs_a_link() && !call.is_idle() {
             return Ok(Step::Stalled(Intake::Wait));
         }
         let queue = self.queue.take().expect("a transaction is open");
         if queue.is_spoiled {
             return Err(CommandError::new("EXECABORT Transaction discarded because of previous errors."));
         }
-        let slot = self.watch.map(|watch| watch.slot).or(queue.slot).unwrap_or(0);
-        if queue.spans_slots || queue.slot.is_some_and(|own| own != slot) {
-            return Err(SPANS_SLOTS);
+        let own = call.home().or(queue.slot);
+        let slot = self.watch.map(|watch| watch.slot).or(own).unwrap_or(0);
+        let is_apart = self.watch.is_some() && call.home().is_none() && database_at(slot).is_some();
+        if queue.spans_slots || is_apart || own.is_some_and(|own| !call.shards.are_together(own, slot)) {
+            return Err(spans_slots());
         }
         let (lane, combine, step) = match self.watch {
+            None if queue.selected.is_some() => {
+                let lane = call.shards.hold(call.shards.owner(slot), call.dialect(), Holder::Caller)?;
+                self.watch = Some(Watch { slot, lane, is_armed: false, is_broken: false });
+                (lane, Combine::Kept, Step::Stalled(Intake::Wait))
+            }
             None => (call.shards.carrier(slot, call.group), Combine::Whole, Step::Forwarded),
-            Some(watch) if watch.stands(call) => (watch.lane, Combine::Kept, Step::Stalled(Intake::Wait)),
+            Some(watch) if watch.stands(call) => {
+                (watch.follow(call), Combine::Kept, Step::Stalled(Intake::Wait))
+            }
             Some(_) => {
                 self.discard(call.shards, call.now);
                 call.reply.null_array();
@@ -222,16 +282,20 @@ impl Transaction {
             out.out.push(queue.commands.out.chunk());
             out.bulks(["EXEC"]);
         });
-        self.is_asking = self.watch.is_some();
+        (self.is_asking, self.selected) = (self.watch.is_some(), queue.selected);
         Ok(step)
     }
 
     fn conclude_exec(&mut self, call: &mut Call<'_>) -> Outcome {
         let Some(replies) = call.replies() else { return Ok(Step::Stalled(Intake::Wait)) };
         // `EXEC` has ended the watch, or else the link has ended.
-        let watch = std::mem::take(self).watch.expect("it holds the lane");
-        call.shards.lanes[watch.lane].holder = None;
+        let Self { watch, selected, .. } = std::mem::take(self);
+        let watch = watch.expect("it holds the lane");
+        let lane = &mut call.shards.lanes[watch.lane];
+        self.selected = selected.filter(|_| !is_error(&replies[0]) && !is_null(&replies[0]));
+        (lane.holder, lane.dialect.database) = (None, self.selected.unwrap_or(lane.dialect.database));
         if has_not_run(&replies[0]) {
+            watch.is_armed.then_some(()).ok_or(CommandError::CLUSTER_DOWN)?;
             call.reply.null_array();
             return Ok(Step::Answered);
         }

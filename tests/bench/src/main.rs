@@ -41,6 +41,8 @@ enum Suite {
     Tolls,
     /// The proxy port before three shards, against twemproxy
     Router,
+    /// How soon a hot key is split, and the nodes' shares of its reads
+    Hot,
     /// A primary with one replica, against Valkey with one
     Replicated,
     /// The store in this process with its log on: two threads against one
@@ -115,6 +117,7 @@ fn main() -> anyhow::Result<()> {
         Suite::Misses => suites::full::misses(options),
         Suite::Stalls => suites::stalls::run(options, &workloads.stalls),
         Suite::Router => suites::throughput::run(options, &workloads.router, suites::router::proxies),
+        Suite::Hot => suites::hot::run(options, &workloads.hot),
         Suite::Replicated => {
             suites::throughput::run(options, &workloads.replicated, suites::replicated::primaries)
         }

@@ -14,6 +14,7 @@ pub struct Workloads {
     pub router: Vec<Dataset>,
     pub replicated: Vec<Dataset>,
     pub threads: Vec<Dataset>,
+    pub hot: Vec<Dataset>,
     pub soak: Vec<Dataset>,
     pub evicting: Vec<Dataset>,
     pub tolls: Vec<Dataset>,

@@ -73,12 +73,14 @@ class Mismatch:
 class Comparison(ExitStack):
     """Connections to the server under test and to its reference, and what has been sent on them."""
 
-    def __init__(self, ours: int, theirs: int, protocol: int, cluster: bool) -> None:
+    def __init__(self, ours: int, theirs: int, protocol: int, cluster: bool, home: int = 0) -> None:
         super().__init__()
         self.ours, self.theirs, *self.asides = (
             self.enter_context(Connection(port, protocol)) for port in (ours, theirs, ours, theirs)
         )
         self.cluster = cluster
+        for connection in (self.ours, self.theirs, *self.asides) if home else ():
+            connection.call("SELECT", home)
         self.history: dict[bytes, deque[tuple[int, Command, Reply]]] = defaultdict(
             lambda: deque(maxlen=HISTORY)
         )

@@ -21,17 +21,19 @@ class Servers:
     # A router splits commands that a Redis in cluster mode refuses, so none may span slots.
     routed: bool = False
     replica: int | None = None
+    # The database that the commands run in.
+    home: int = 0
 
     def families(self) -> list[str]:
-        """Redis has no numbered databases on a cluster to compare with."""
-        return [name for name in FAMILIES if not (self.cluster and name == "databases")]
+        """The family of databases needs database 0 to be whole."""
+        return [name for name in FAMILIES if not ((self.cluster or self.home) and name == "databases")]
 
     def mismatches(self, seed: int, families: list[str], steps: int) -> Iterator[Mismatch]:
         protocol = 2 + seed % 2
-        with Comparison(self.ours, self.theirs, protocol, self.cluster) as comparison:
+        with Comparison(self.ours, self.theirs, protocol, self.cluster, self.home) as comparison:
             generator = comparison.generator(seed, families)
             try:
-                yield from comparison.run(generator, steps, one_slot=self.routed)
+                yield from comparison.run(generator, steps, one_slot=self.routed and self.cluster)
             except Exception as error:
                 error.add_note(f"seed {seed}, RESP{protocol}, at or after {spell(comparison.latest)}")
                 raise
@@ -70,9 +72,21 @@ def routed() -> Iterator[Servers]:
 
 
 @contextmanager
+def numbered() -> Iterator[Servers]:
+    with servers.cluster(shards=3) as cluster, servers.redis() as theirs:
+        yield Servers(cluster.proxy, theirs, routed=True, home=1)
+
+
+@contextmanager
+def unsharded() -> Iterator[Servers]:
+    with servers.cluster(shards=1, flags=("--unsharded",)) as cluster, servers.redis() as theirs:
+        yield Servers(cluster.proxy, theirs, routed=True)
+
+
+@contextmanager
 def redis_only() -> Iterator[Servers]:
     with servers.redis(*OTHER_ENCODINGS.split()) as ours, servers.redis() as theirs:
         yield Servers(ours, theirs)
 
 
-SETUPS = {"standalone": standalone, "replicated": replicated, "routed": routed, "redis-only": redis_only}
+SETUPS = {"standalone": standalone, "replicated": replicated, "routed": routed, "numbered": numbered, "unsharded": unsharded, "redis-only": redis_only}

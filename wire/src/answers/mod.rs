@@ -1,10 +1,13 @@
 //! The replies that nodes and routers give alike.
 
+pub mod clients;
 mod cluster_map;
 mod describe;
 mod info;
 mod session;
+mod tracking;
 
 pub use cluster_map::{ClusterMap, slot_argument};
 pub use info::{Info, config_get, with_fixed_settings};
 pub use session::{Mode, Server, Session};
+pub use tracking::{TrackingMode, invalidation, redirect_broken};

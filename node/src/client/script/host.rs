@@ -8,7 +8,7 @@ use seawall_store::KeyRef;
 use seawall_wire::command::table::PubSubCommand;
 use seawall_wire::command::{self, Command, Flags, Spec};
 use seawall_wire::database::Database;
-use seawall_wire::error::CommandError;
+use seawall_wire::error::{CommandError, ONE_SLOT_REMEDIES};
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{Args, Reply};
 use seawall_wire::slot::Slot;
@@ -240,7 +240,7 @@ impl<P: Platform> Slice<'_, '_, '_, P> {
                 self.execution.slot.get_or_insert(key.slot);
             }
             if self.execution.slot.is_some_and(|slot| slot != key.slot) {
-                return Err(OTHER_SLOT);
+                return Err(self.with_remedies(OTHER_SLOT));
             }
         }
         if !self.run.db.can_run(spec, keys) {
@@ -248,6 +248,14 @@ impl<P: Platform> Slice<'_, '_, '_, P> {
             return Err(NEEDS_EVERY_SLOT);
         }
         Ok(())
+    }
+
+    /// A router's client may not know that there are slots.
+    fn with_remedies(&self, error: CommandError) -> CommandError {
+        if !self.connection.session.is_router {
+            return error;
+        }
+        [error.as_bytes(), b": ", ONE_SLOT_REMEDIES.as_bytes()].concat().into()
     }
 
     #[inline]
@@ -263,9 +271,9 @@ impl<P: Platform> Slice<'_, '_, '_, P> {
                 )
                 .into())
             }
-            Route::Refuse(_) => {
-                Err(CommandError::new("ERR Script attempted to access a non local key in a cluster node"))
-            }
+            Route::Refuse(_) => Err(self.with_remedies(CommandError::new(
+                "ERR Script attempted to access a non local key in a cluster node",
+            ))),
             Route::Hold => {
                 Err(CommandError::new("ERR Script attempted to execute a command while the cluster is down"))
             }

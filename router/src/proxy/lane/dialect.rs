@@ -20,7 +20,6 @@ pub struct Dialect {
 pub struct Tracker {
     pub client: ClientId,
     pub request: Vec<Vec<u8>>,
-    pub is_broadcast: bool,
 }
 
 impl Dialect {
@@ -28,7 +27,7 @@ impl Dialect {
         Self { protocol, ..Self::default() }
     }
 
-    /// Writes the requests that set a link up, and returns how many they are.
+    /// Writes the requests that set a link up, and returns how many they are. The last asks for its id.
     pub fn write(&self, out: &mut Reply) -> usize {
         let database = self.database.to_string();
         let requests = [
@@ -38,7 +37,13 @@ impl Dialect {
             (self.database != 0, &["SELECT", &database]),
             (self.no_touch, &["CLIENT", "NO-TOUCH", "ON"]),
         ];
-        let needed = requests.iter().filter(|(is_needed, _)| *is_needed).map(|(_, words)| out.bulks(*words));
-        needed.count() + self.tracker.iter().map(|tracker| out.bulks(&tracker.request)).count()
+        let mut count = 0;
+        for (_, words) in requests.iter().filter(|(is_needed, _)| *is_needed) {
+            out.bulks(*words);
+            count += 1;
+        }
+        self.tracker.iter().for_each(|tracker| out.bulks(&tracker.request));
+        out.bulks(["CLIENT", "ID"]);
+        count + usize::from(self.tracker.is_some()) + 1
     }
 }

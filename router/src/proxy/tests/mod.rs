@@ -135,7 +135,7 @@ impl Rig {
         let lane = &mut self.proxy.shards.lanes[lane];
         if let Some(target) = lane.dial(self.now) {
             self.dialled.push(target.address.port);
-            lane.on_link_open();
+            lane.on_link_open(1);
         }
     }
 

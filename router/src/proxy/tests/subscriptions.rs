@@ -89,7 +89,7 @@ fn a_silent_link_is_made_again_however_long_that_takes() {
     rig.pass(HOLD_LIMIT);
     assert!(rig.proxy.shards.lanes[PRIVATE].dial(rig.now).is_some());
     rig.pass(HOLD_LIMIT);
-    rig.proxy.shards.lanes[PRIVATE].on_link_open();
+    rig.proxy.shards.lanes[PRIVATE].on_link_open(1);
     assert_eq!(rig.received(PRIVATE), "subscribe a|PING|");
 }
 

@@ -4,6 +4,7 @@ pub mod caching;
 pub mod failover;
 pub mod full;
 pub mod hits;
+pub mod hot;
 pub mod idle;
 pub mod leader;
 pub mod memory;
