@@ -147,7 +147,10 @@ impl<P: Platform> Connection<P> {
     }
 
     fn may_be_redirected(&self) -> bool {
-        self.is_plain() && !self.transaction.is_watching() && !self.session.is_router && !self.session.needs_moved
+        self.is_plain()
+            && !self.transaction.is_watching()
+            && !self.session.is_router
+            && !self.session.needs_moved
     }
 }
 

@@ -149,7 +149,8 @@ impl<'a> Router<'a> {
     /// `None` unless the slot's committed owner is another node.
     fn moved(&self, slot: Slot) -> Option<CommandError> {
         let map = self.view.map.as_ref()?;
-        let has_just_left = !self.needs_moved && map.just_left(slot).is_some_and(|source| Some(source) == self.view.gate.shard);
+        let has_just_left = !self.needs_moved
+            && map.just_left(slot).is_some_and(|source| Some(source) == self.view.gate.shard);
         self.redirect(slot, if has_just_left { CommandError::ask } else { CommandError::moved })
     }
 

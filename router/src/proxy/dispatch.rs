@@ -295,7 +295,8 @@ impl Proxy {
         if may_ask && let Some((slot, holder)) = slot.zip(self.holder_for(id, spec, now)) {
             return CommandError::ask(slot, holder);
         }
-        slot.zip(self.shards.map()).map_or(CommandError::CROSS_SLOT, |(slot, map)| map.redirect(slot, may_ask))
+        slot.zip(self.shards.map())
+            .map_or(CommandError::CROSS_SLOT, |(slot, map)| map.redirect(slot, may_ask))
     }
 
     fn wait(&mut self, id: ClientId, now: Mono) -> Outcome {

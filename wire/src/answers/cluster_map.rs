@@ -68,7 +68,8 @@ impl ClusterMap {
     #[cold]
     pub fn redirect(&self, slot: Slot, may_ask: bool) -> CommandError {
         let owner = self.owner(slot).and_then(|shard| self.primary(shard));
-        let redirect = if may_ask && self.just_left(slot).is_some() { CommandError::ask } else { CommandError::moved };
+        let redirect =
+            if may_ask && self.just_left(slot).is_some() { CommandError::ask } else { CommandError::moved };
         owner.map_or(CommandError::CLUSTER_DOWN, |owner| redirect(self.shown_slot(slot), &owner.address))
     }
 

@@ -35,7 +35,10 @@ pub fn run(options: &Options, datasets: &[Dataset]) -> anyhow::Result<()> {
             let weights = &row.run.weights;
             let reads = replies as f64 * weights[0] as f64 / weights.iter().sum::<usize>() as f64;
             let share = 100.0 * most as f64 / reads;
-            println!("{}: split after {split_after:.0?}; the busiest node served {share:.1}% of {reads:.0} reads", row.name);
+            println!(
+                "{}: split after {split_after:.0?}; the busiest node served {share:.1}% of {reads:.0} reads",
+                row.name
+            );
         }
     }
     Ok(())
