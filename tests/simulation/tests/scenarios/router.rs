@@ -58,35 +58,35 @@ fn a_blocked_pop_outlasts_a_hand_over_and_takes_one_element() {
 
 #[test]
 fn subscribers_blocked_clients_and_numbered_databases_follow_a_migration() {
-    story(Shape { spares: 1, router: true, ..with_one_sentinel(Shape::new(1, 0)) }, |cluster| {
-        // Slot 15495 and database 15 are among those that leave.
-        let router = cluster.router();
+    story(Shape { router: true, ..with_one_sentinel(Shape::new(2, 0)) }, |cluster| {
+        // Shard 1, which goes away, has slot 15495 and this database.
+        let (router, database) = (cluster.router(), cluster.shard(1).databases[0].to_string());
+        let (databases, select) = (["0", &database], &format!("SELECT {database}")[..]);
         let subscribers =
             ["SUBSCRIBE a", "SSUBSCRIBE a", "PSUBSCRIBE a*"].map(|it| cluster.listen(router, &[it]));
-        let poppers = ["0", "15"].map(|it| cluster.begin(router, &[&format!("SELECT {it}"), "BLPOP a 0"]));
-        assert_eq!(cluster.pipeline(router, &["SELECT 15", "MSET x 1 y 2"]), ["OK", "OK"]);
+        let poppers = databases.map(|it| cluster.begin(router, &[&format!("SELECT {it}"), "BLPOP a 0"]));
+        assert_eq!(cluster.pipeline(router, &[select, "MSET x 1 y 2"]), ["OK", "OK"]);
         let mut redirects = std::collections::BTreeSet::new();
-        assert_eq!(cluster.resize(2, 0), Ok(()));
+        assert_eq!(cluster.resize(1, 0), Ok(()));
         let mut count = 0;
         cluster.run_until("all has moved", |cluster| {
             let redirect = cluster.ask_redirect_port(vec!["SET a 1".into()]).remove(0);
             redirects.insert(redirect.split(' ').nth(1).unwrap().to_owned());
             count += 1;
-            assert_eq!(cluster.pipeline(router, &["SELECT 15", "INCR count"])[1], count.to_string());
-            cluster.is_healthy() && cluster.shard_count() == 2
+            assert_eq!(cluster.pipeline(router, &[select, "INCR count"])[1], count.to_string());
+            cluster.is_healthy() && cluster.shard_count() == 1
         });
-        assert!(cluster.shard(1).databases.contains(&15));
         cluster.run_for(T);
         assert_eq!(Vec::from_iter(redirects), ["ASK", "MOVED"]);
-        let moved = format!("(error) MOVED 15495 {}:6379", cluster.announced_host(cluster.primary(1)));
+        let moved = format!("(error) MOVED 15495 {}:6379", cluster.announced_host(cluster.primary(0)));
         assert_eq!(cluster.ask_redirect_port(vec!["SET a 1".into()]), [moved]);
 
         assert_eq!(cluster.pipeline(router, &["PUBLISH a after", "SPUBLISH a after"]), ["2", "1"]);
-        for (database, popper) in ["0", "15"].iter().zip(&poppers) {
+        for (database, popper) in databases.iter().zip(&poppers) {
             cluster.pipeline(router, &[&format!("SELECT {database}"), &format!("RPUSH a {database}")]);
             assert_eq!(cluster.wait_for(popper)[1].to_string(), format!("[a, {database}]"));
         }
-        assert_eq!(cluster.pipeline(router, &["SELECT 15", "MGET x y", "FLUSHDB"])[1], "[1, 2]");
+        assert_eq!(cluster.pipeline(router, &[select, "MGET x y", "FLUSHDB"])[1], "[1, 2]");
         subscribers.iter().for_each(|heard| assert_eq!(messages::payloads(heard), ["after"]));
     });
 }
