@@ -129,7 +129,11 @@ def proxy():
 @pytest.mark.parametrize("topic", ["tracking", "opting in and out", "broadcast", "silence"])
 def test_the_router_says_it_too_though_invalidations_may_come_later(proxy, topic, protocol):
     servers.answers(proxy, "FLUSHALL")
+    # The router invalidates everything if the options change while tracking is on.
+    conversation = CONVERSATIONS[topic].replace("ON NOLOOP", "OFF; CLIENT TRACKING ON NOLOOP")
     with servers.redis() as theirs:
-        expected = converse(theirs, protocol, CONVERSATIONS[topic])
-    heard = converse(proxy, protocol, CONVERSATIONS[topic], expected)
-    assert {turn: sorted(heard[turn]) for turn in heard} == {turn: sorted(expected[turn]) for turn in expected}
+        expected = converse(theirs, protocol, conversation)
+    heard = converse(proxy, protocol, conversation, expected)
+    assert {turn: sorted(heard[turn]) for turn in heard} == {
+        turn: sorted(expected[turn]) for turn in expected
+    }

@@ -22,12 +22,16 @@ def test_djangos_cache(cluster):
         bystander.set("kept", 1)
         cache.set_many(values, timeout=60)
         assert cache.get_many([*values, "absent"]) == values
-        assert cache.add("count", 1) and not cache.add("count", 5) and cache.incr("count", 2) == 3
-        assert cache.touch("count", 5) and cache.get_or_set("lazy", lambda: "made") == "made"
+        assert cache.add("count", 1)
+        assert not cache.add("count", 5)
+        assert cache.incr("count", 2) == 3
+        assert cache.touch("count", 5)
+        assert cache.get_or_set("lazy", lambda: "made") == "made"
         cache.delete_many(list(values)[1:])
         assert bystander.info("keyspace")["db1"]["keys"] == 3
         cache.clear()
-        assert cache.get("page:0") is None and bystander.dbsize() == 1
+        assert cache.get("page:0") is None
+        assert bystander.dbsize() == 1
 
 
 def test_celery(cluster):

@@ -43,10 +43,22 @@ def test_redis_cli_finds_the_biggest_keys(cluster):
 
 def test_redis_cli_finds_the_hottest_key(cluster):
     run("redis-cli", "-p", cluster.proxy, stdin="MSET hot 1 warm 1 cold 1\n" + "GET warm\n" * 20)
-    load = [redis_program("redis-benchmark"), "-p", str(cluster.proxy), "-c", "1", "-P", "64", "-n", "9000000"]
+    load = [
+        redis_program("redis-benchmark"),
+        "-p",
+        str(cluster.proxy),
+        "-c",
+        "1",
+        "-P",
+        "64",
+        "-n",
+        "9000000",
+    ]
     with subprocess.Popen([*load, "GET", "hot"], stdout=subprocess.DEVNULL) as loading:
         try:
             first = re.compile(r'keys in the keyspace!\nhot key found with counter: \d{3}\tkeyname: "hot"')
-            wait_until("it is first", lambda: first.search(run("redis-cli", "-p", cluster.proxy, "--hotkeys")))
+            wait_until(
+                "it is first", lambda: first.search(run("redis-cli", "-p", cluster.proxy, "--hotkeys"))
+            )
         finally:
             loading.kill()

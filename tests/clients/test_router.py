@@ -81,10 +81,17 @@ def test_a_cluster_client_can_use_the_proxy_port(cluster):
 
 
 def test_a_numbered_database_has_no_slots(cluster):
-    with redis.Redis("127.0.0.1", cluster.proxy, db=5) as client, redis.Redis("127.0.0.1", cluster.proxy) as zero:
+    with (
+        redis.Redis("127.0.0.1", cluster.proxy, db=5) as client,
+        redis.Redis("127.0.0.1", cluster.proxy) as zero,
+    ):
         assert client.pipeline().set("a", 1).set("b", 2).rename("a", "c").dbsize().execute()[-1] == 2
         script = "return redis.call('GET', 'c')"
-        assert (client.eval(script, 1, "b"), sorted(client.scan_iter()), zero.dbsize()) == (b"1", [b"b", b"c"], 0)
+        assert (client.eval(script, 1, "b"), sorted(client.scan_iter()), zero.dbsize()) == (
+            b"1",
+            [b"b", b"c"],
+            0,
+        )
         with pytest.raises(redis.ResponseError, match=r"hash tag.*numbered database"):
             zero.eval(script, 1, "b")
         with pytest.raises(redis.ResponseError, match="same shard"):
@@ -95,7 +102,10 @@ def test_a_numbered_database_has_no_slots(cluster):
 @pytest.mark.parametrize("database", [0, 1])
 def test_a_client_side_cache_hears_from_every_shard(cluster, database):
     address = {"host": "127.0.0.1", "port": cluster.proxy, "db": database}
-    with redis.Redis(**address) as writer, redis.Redis(**address, protocol=3, cache_config=CacheConfig()) as reader:
+    with (
+        redis.Redis(**address) as writer,
+        redis.Redis(**address, protocol=3, cache_config=CacheConfig()) as reader,
+    ):
         writer.mset(dict.fromkeys("abc", "old"))
         assert [reader.get(key) for key in "abcabc"] == [b"old"] * 6
         assert reader.get_cache().size == 3

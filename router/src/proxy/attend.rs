@@ -7,7 +7,7 @@ use seawall_wire::time::Mono;
 
 use super::call::Step;
 use super::forward::is_within_a_database;
-use super::{ClientId, Dialect, GroupId, Intake, Proxy};
+use super::{ClientId, Dialect, GroupId, Intake, Proxy, Shards};
 
 const EXEC: Command = Command::Transaction(TransactionCommand::Exec);
 
@@ -73,17 +73,19 @@ impl Proxy {
         }
         let group = self.group_for(id, spec, is_write);
         let client = self.clients.get(id);
-        // Parts in different lanes could overtake each other, and a numbered database keeps every order.
-        let is_at_large = client.session.database != 0 && !is_within_a_database(spec);
-        if (group, is_at_large) != (client.group, client.is_at_large) && !client.is_idle() {
+        // Parts in different lanes could overtake each other.
+        if group != client.group && !client.is_idle() {
             return Some(Step::Stalled(Intake::Wait));
         }
-        (client.group, client.is_at_large) = (group, is_at_large);
+        client.group = group;
         None
     }
 
     fn group_for(&mut self, id: ClientId, spec: &Spec, is_write: bool) -> GroupId {
         let client = self.clients.get(id);
+        if client.session.database != 0 && !is_within_a_database(spec) {
+            return Shards::plain_group(client.reply.protocol);
+        }
         let is_opted_out = (client.modes.tracking.as_ref()).is_some_and(|it| {
             !it.mode.is_broadcast() && !it.mode.remembers() && !is_write && spec.uses_data()
         });

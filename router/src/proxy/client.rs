@@ -49,8 +49,6 @@ pub struct Client {
     pub(super) bytes_in_flight: usize,
     /// The group of the parts in flight.
     pub(super) group: GroupId,
-    /// They are for other shards than that of its numbered database.
-    pub(super) is_at_large: bool,
     /// The group of its dialect.
     pub(super) home: GroupId,
     /// It may be in a mode that each request has to be checked against.
@@ -81,7 +79,6 @@ impl Client {
             bytes_in_flight: 0,
             group: Shards::plain_group(Protocol::default()),
             home: Shards::plain_group(Protocol::default()),
-            is_at_large: false,
             is_attended: false,
             ways: Ways::default(),
             writes: Writes::default(),

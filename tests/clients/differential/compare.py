@@ -93,18 +93,20 @@ class Comparison(ExitStack):
     def generator(self, seed: int, families: list[str]) -> Generator:
         return Generator(seed, families, b"{tag}" if self.cluster else b"")
 
-    def run(self, generator: Generator, steps: int, one_slot: bool = False) -> Iterator[Mismatch]:
+    def run(self, generator: Generator, steps: int, routed: bool = False) -> Iterator[Mismatch]:
         """Starts from empty servers, and ends by comparing all their data."""
         self.both(b"FLUSHALL")
         self.both(b"SCRIPT", b"FLUSH")
         self.both(b"FUNCTION", b"FLUSH")
         for _ in range(steps):
             commands = generator.step()
-            if not one_slot or all(map(self.keeps_to_the_tag, commands)):
+            if not routed or all(map(self.can_be_routed, commands)):
                 yield from self.step(commands)
         yield from self.compare_everything()
 
-    def keeps_to_the_tag(self, command: Command) -> bool:
+    def can_be_routed(self, command: Command) -> bool:
+        if not self.cluster:
+            return command[0] is ASIDE or command[0].upper() != b"SWAPDB"
         keys = self.theirs.call("COMMAND", "GETKEYS", *(command[1:] if command[0] is ASIDE else command))
         return all(key.startswith(b"{tag}") for key in items(keys) or [])
 

@@ -33,7 +33,7 @@ class Servers:
         with Comparison(self.ours, self.theirs, protocol, self.cluster, self.home) as comparison:
             generator = comparison.generator(seed, families)
             try:
-                yield from comparison.run(generator, steps, one_slot=self.routed and self.cluster)
+                yield from comparison.run(generator, steps, routed=self.routed)
             except Exception as error:
                 error.add_note(f"seed {seed}, RESP{protocol}, at or after {spell(comparison.latest)}")
                 raise
@@ -89,4 +89,11 @@ def redis_only() -> Iterator[Servers]:
         yield Servers(ours, theirs)
 
 
-SETUPS = {"standalone": standalone, "replicated": replicated, "routed": routed, "numbered": numbered, "unsharded": unsharded, "redis-only": redis_only}
+SETUPS = {
+    "standalone": standalone,
+    "replicated": replicated,
+    "routed": routed,
+    "numbered": numbered,
+    "unsharded": unsharded,
+    "redis-only": redis_only,
+}
