@@ -167,7 +167,7 @@ impl Workload {
         let (platform, server, open) = (client.platform.clone(), client.server, client.connection.take());
         let talk = async {
             let mut connection =
-                if let Some(open) = open { open } else { Connection::open(&platform, server).await? };
+                if let Some(open) = open { open } else { Connection::open(&platform, server, PORT).await? };
             connection.send(&[command]).await?;
             Ok((connection.receive().await?, connection))
         };
