@@ -47,8 +47,12 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         for (name, server, get) in rows {
             let key = if get == "GET" { "flight:1" } else { "item:1" };
             let figures: Vec<_> = medians(options.rounds, |_| stampede(server, get, key))?.collect();
-            println!("  {name:20} {:6} {:6.2} {:6.2}", figures[0], figures[1], figures[2]);
+            let waits: String = figures[1..].iter().map(|millis| format!(" {millis:6.2}")).collect();
+            println!("  {name:20} {:6}{waits}", figures[0]);
         }
+        let waits: String =
+            medians(options.rounds, |_| broadcast(valkey))?.map(|millis| format!(" {millis:6.2}")).collect();
+        println!("  {:27}{waits}", "valkey, PUBLISH");
     }
     if options.wants("stale") {
         let (plain, leased) = (stale_refills(valkey, false)?, stale_refills(seawall, true)?);
@@ -129,15 +133,29 @@ fn stampede(server: &Process, get: &str, key: &str) -> anyhow::Result<Vec<f64>> 
         if client.has_reply()? { &mut loaders } else { &mut waiters }.push(client);
     }
     let first = loaders.first_mut().context("nobody was told to load")?;
-    let (set, mut waits) = (fill(&first.receive()?, key, "loaded"), Vec::new());
-    let filled_at = Instant::now();
-    first.send(&set)?;
-    for waiter in &mut waiters {
+    let set = fill(&first.receive()?, key, "loaded");
+    let waits = wake(first, &set, &mut waiters)?;
+    Ok([vec![loaders.len() as f64], waits].concat())
+}
+
+/// The plain way to wake a crowd, which shows what its sockets alone cost.
+fn broadcast(server: &Process) -> anyhow::Result<Vec<f64>> {
+    let mut clients = (0..CROWD).map(|_| Client::open(server)).collect::<Result<Vec<_>, _>>()?;
+    let (first, waiters) = clients.split_first_mut().expect("there is a crowd");
+    waiters.iter_mut().try_for_each(|waiter| waiter.call("SUBSCRIBE filled").map(drop))?;
+    std::thread::sleep(LOAD_TIME);
+    wake(first, "PUBLISH filled loaded", waiters)
+}
+
+/// Milliseconds from sending `command` until the median and the last waiter have read the value.
+fn wake(sender: &mut Client, command: &str, waiters: &mut [Client]) -> anyhow::Result<Vec<f64>> {
+    let (filled_at, mut waits) = (Instant::now(), Vec::new());
+    sender.send(command)?;
+    for waiter in waiters {
         ensure!(waiter.receive()?.contains("loaded"), "a waiter did not get the value");
         waits.push(filled_at.elapsed().as_secs_f64() * 1000.0);
     }
-    let at = |index| waits.get(index).copied().unwrap_or(f64::NAN);
-    Ok(vec![loaders.len() as f64, at(waits.len() / 2), at(waits.len().saturating_sub(1))])
+    Ok(waits.get(waits.len() / 2).into_iter().chain(waits.last()).copied().collect())
 }
 
 /// A reader misses, loads and stores, while a writer commits and deletes. Their steps interleave at random.
