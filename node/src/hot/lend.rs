@@ -8,6 +8,7 @@ use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use seawall_store::{Authority, Listener};
@@ -93,6 +94,7 @@ async fn tend<P: Platform>(shared: Arc<Shared<P>>) {
         platform.sleep(shared.tick()).await;
         end_loans(&shared, false);
         let (now, view) = (platform.now(), shared.view.borrow().clone());
+        hot.is_redirecting.store(hot.lender(|lender| lender.is_redirecting(now)), Relaxed);
         let (Some(map), Some(shard), Some(_)) = (&view.map, view.gate.shard, view.gate.lease()) else {
             continue;
         };
@@ -105,7 +107,6 @@ async fn tend<P: Platform>(shared: Arc<Shared<P>>) {
             .filter(|(_, load)| hot_reads > 0 && *load >= hot_reads.into())
             .collect();
         let unlinked = hot.lender(|lender| {
-            hot.is_redirecting.store(lender.is_redirecting(now), std::sync::atomic::Ordering::Relaxed);
             let chooser = placement.1.as_ref().expect("versions start at 1");
             lender.place(&costly, |demand| chooser.choose(demand, hot_reads), now)
         });
@@ -166,14 +167,16 @@ fn grant<P: Platform>(shared: &Shared<P>, link: LinkId, ask: &Ask) -> Option<()>
     let (hot, key, timeout) = (&shared.hot, &ask.wish.key, shared.timeout());
     let mut db = shared.store.open(0);
     let (view, now) = (shared.view.borrow().clone(), shared.platform.now());
-    let lease = view.gate.lease().filter(|_| shared.config.hot_reads > 0 && owns(&view, key, now))?;
+    let may_lend = shared.config.hot_reads > 0 && !shared.scripts.is_busy() && owns(&view, key, now);
+    let lease = view.gate.lease().filter(|_| may_lend)?;
     let alarm = |version| {
         let hot = (!shared.platform.omits_recalls()).then(|| hot.clone());
         Arc::new(Alarm { hot, key: key.clone(), version }) as _
     };
     let (version, listener) = hot.lender(|lender| lender.open_loan(link, key, now, alarm))?;
     let clock = shared.clock.read(now);
-    db.act_as(Authority::Replica, clock);
+    // A key whose time has passed is deleted, which ends its version.
+    db.act_as(Authority::Primary(lease.epoch), clock);
     db.select(key.database);
     let wants_value = ask.wish.wants_value && ask.has != Some(version);
     let lent = db.lend(&key.name, &listener, if wants_value { MAX_SENT_BYTES } else { 0 });
@@ -184,7 +187,10 @@ fn grant<P: Platform>(shared: &Shared<P>, link: LinkId, ask: &Ask) -> Option<()>
     let position = Position { epoch: lease.epoch, offset: shared.store.lanes().open_frame() };
     let grant = Grant { key: key.clone(), version, span, position, value: lent.value, nodes: Vec::new() };
     let is_granted = hot.lender(|lender| lender.grant(link, ask, grant, lent.bytes >= MAX_SENT_BYTES, now));
-    if ask.has != Some(version) {
+    if !is_granted && !hot.lender(|lender| lender.is_lent(key, version)) {
+        db.stop_listening(&key.name, &listener);
+    }
+    if ask.has != Some(version) || db.started_a_run() {
         shared.cut_soon.notify_one();
     }
     is_granted.then_some(())

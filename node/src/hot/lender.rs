@@ -164,6 +164,13 @@ impl Lender {
         true
     }
 
+    pub fn is_lent(&self, key: &HotKey, version: Version) -> bool {
+        self.entries
+            .get(key)
+            .and_then(|entry| entry.loan.as_ref())
+            .is_some_and(|loan| loan.version == version)
+    }
+
     pub fn refuse(&self, link: LinkId, key: HotKey) {
         send(&self.peers, link, ToHolder::Refusal(key));
     }

@@ -273,3 +273,34 @@ fn the_checker_notices_when_leases_are_not_recalled() {
     crowded(&mut cluster);
     cluster.finish();
 }
+
+#[test]
+fn a_lease_is_not_renewed_for_a_key_that_has_expired_and_is_not_yet_swept() {
+    story(shape(1, 0), |cluster| {
+        for millis in [1000, 1030, 1060] {
+            ask(cluster, &format!("SET key old PX {millis}"));
+            let deadline = cluster.now() + ms(millis * 101 / 100);
+            split(cluster, "key", 1, |_| "GET key".into());
+            while cluster.now() < deadline + T / 2 {
+                let (is_late, reply) = (cluster.now() > deadline, cluster.send(cluster.router(), "GET key"));
+                assert!(!is_late || reply == "(nil)");
+            }
+        }
+    });
+}
+
+#[test]
+fn routers_copy_keys_of_numbered_databases_and_keep_the_databases_apart() {
+    story(shape(1, 0), |cluster| {
+        let (router, primary) = (cluster.router(), cluster.primary(0));
+        cluster.pipeline(router, &["SET key zero", "SELECT 3", "SET key three"]);
+        cluster.run_until("the primary is spared", |cluster| {
+            let before = calls(cluster, primary, "get");
+            let replies = cluster.pipeline(router, &["GET key", "SELECT 3", "GET key"]);
+            assert_eq!(replies, ["zero", "OK", "three"]);
+            calls(cluster, primary, "get") == before
+        });
+        cluster.pipeline(primary, &["SELECT 3", "FLUSHDB"]);
+        assert_eq!(cluster.pipeline(router, &["GET key", "SELECT 3", "GET key"]), ["zero", "OK", "(nil)"]);
+    });
+}
