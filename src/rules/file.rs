@@ -13,11 +13,14 @@ use crate::cli::size;
 const KEYS: &str = "pattern, ttl-jitter, single-flight, redelete-after, confirm, compress and pin";
 const CONFIRM: [(&str, Confirm); 3] =
     [("all", Confirm::All), ("default", Confirm::Default), ("none", Confirm::None)];
+const NO_RULES: &str = "# no rules";
 /// What `true` stands for.
 const SINGLE_FLIGHT_MS: u32 = 200;
 const COMPRESS_FROM: u32 = 1024;
 
 pub fn parse(text: &str) -> anyhow::Result<Vec<Rule>> {
+    // A failed export leaves an empty file, which must not take a cluster's rules away.
+    ensure!(!text.trim().is_empty(), "it is empty; to have no rules, write the line `{NO_RULES}` in it");
     let file = parse_toml(text, "[[rule]] on one line, then pattern = \"item:*\" and ttl-jitter = \"10%\"")?;
     if let Some(stranger) = file.keys().find(|key| plain_key(key) != "rule") {
         bail!("`{stranger}` is out of place; start each rule with a line [[rule]]");
@@ -112,11 +115,7 @@ pub fn render(rules: &[Rule]) -> String {
         let lines = lines.into_iter().filter_map(|(key, value)| Some(format!("\n{key} = {}", value?)));
         format!("[[rule]]{}", String::from_iter(lines))
     };
-    if rules.is_empty() {
-        "# no rules".into()
-    } else {
-        rules.iter().map(table).collect::<Vec<_>>().join("\n\n")
-    }
+    if rules.is_empty() { NO_RULES.into() } else { rules.iter().map(table).collect::<Vec<_>>().join("\n\n") }
 }
 
 #[cfg(test)]
@@ -133,6 +132,7 @@ mod tests {
         assert_eq!(render(&parse(typed).unwrap()), CLEAN);
         assert_eq!(parse(CLEAN).unwrap(), parse(typed).unwrap());
         assert_eq!(parse(&render(&[])).unwrap(), []);
+        assert!(parse(" \r\n").unwrap_err().to_string().starts_with("it is empty"));
     }
 
     #[test]

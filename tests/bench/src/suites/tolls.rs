@@ -36,7 +36,7 @@ pub fn run(options: &Options, datasets: &[Dataset]) -> anyhow::Result<()> {
             let turn = |_| {
                 cluster.apply_rules(&rules)?;
                 let ruled = rate(options, node, &plain)?;
-                cluster.apply_rules("")?;
+                cluster.apply_rules("# no rules")?;
                 let own = rate(options, node, &plain)?;
                 let leased = leased.as_ref().map_or(Ok(f64::NAN), |script| rate(options, node, script))?;
                 Ok(vec![rate(options, valkey, &plain)?, own, 100.0 * ruled / own, 100.0 * leased / own])
