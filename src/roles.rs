@@ -28,6 +28,7 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
         threads: flags.threads.unwrap_or_else(machine::cores).into(),
         maxmemory: flags.maxmemory.map_or_else(machine::memory_for_data, Ok)?,
         maxmemory_policy: flags.maxmemory_policy,
+        keeping: flags.durability.keeping(flags.dir.is_some())?,
         dir: flags.dir,
         rules: rules.unwrap_or_default(),
         hot_reads: flags.hot.hot_key_reads,

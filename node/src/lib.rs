@@ -14,6 +14,7 @@ mod latency;
 mod name;
 mod node;
 mod oversight;
+mod persistence;
 mod pubsub;
 mod replication;
 mod roster;
@@ -29,5 +30,6 @@ mod upkeep;
 mod uplink;
 mod worker;
 
-pub use node::{Config, Node, Observer, StartError, Superseded};
+pub use node::{Config, Node, Observer, RunError, StartError};
+pub use persistence::{Fsync, Keeping};
 pub use seawall_store::Policy;

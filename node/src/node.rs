@@ -9,11 +9,12 @@ use seawall_store::Policy;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{ListenError, Platform, Port, ScopedTask};
 use seawall_wire::topology::rules::Rule;
-use seawall_wire::topology::{Epoch, ShardId};
+use seawall_wire::topology::{ClusterId, Epoch, ShardId};
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::accept::{self, Inboxes};
 use crate::failover::{Access, Ending, Identity};
+use crate::persistence::{self, Keeping};
 use crate::shared::Shared;
 use crate::{control, hot, name, pubsub, replication, scripts, worker};
 
@@ -30,6 +31,8 @@ pub struct Config {
     pub maxmemory: u64,
     pub maxmemory_policy: Policy,
     pub dir: Option<PathBuf>,
+    /// What of the data goes into `dir`.
+    pub keeping: Keeping,
     /// For a standalone node. They must have been checked.
     pub rules: Vec<Rule>,
     /// The load at which a key is split; 0 is never.
@@ -45,10 +48,18 @@ pub enum StartError {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "the cluster no longer knows this process as {0}: a later start took the name, or its shard was abandoned"
-)]
-pub struct Superseded(Name);
+pub enum RunError {
+    #[error(
+        "the cluster no longer knows this process as {0}: a later start took the name, or its shard was abandoned"
+    )]
+    Superseded(Name),
+    #[error(
+        "--dir holds keys of cluster {0}, and the sentinels are another cluster's; check --join, or give another --dir"
+    )]
+    Stranger(ClusterId),
+    #[error("{0}")]
+    Disk(String),
+}
 
 pub struct Node<P: Platform> {
     shared: Arc<Shared<P>>,
@@ -75,16 +86,26 @@ impl<P: Platform> Node<P> {
         let ((lease_links, for_control), (log_links, for_replication)) =
             (unbounded_channel(), unbounded_channel());
         let (message_links, for_relay) = unbounded_channel();
-        let (read_links, for_lending) = unbounded_channel();
+let (read_links, for_lending) = unbounded_channel();
+let appliers = replication::Appliers::new(appliers);
+        let ((to_writer, for_writer), has_disk) =
+            (unbounded_channel(), shared.config.keeping != Keeping::Nothing);
+        if has_disk {
+            let shared = shared.clone();
+            platform.spawn_thread("disk", move || persistence::writer::run(shared, for_writer));
+        }
+        if has_disk || shared.is_clustered() {
+            let (shared, appliers) = (shared.clone(), appliers.clone());
+            platform.spawn_thread("replication", move || {
+                replication::run(shared, for_replication, appliers, to_writer)
+            });
+        }
         if shared.is_clustered() {
-            let appliers = replication::Appliers::new(appliers);
-            let (lender, applied) = (shared.clone(), appliers.clone());
-            let (one, other, third) = (shared.clone(), shared.clone(), shared.clone());
+            let [one, third, lender] = [(); 3].map(|()| shared.clone());
             platform.spawn(scripts::sync::run(shared.clone()));
             platform.spawn_thread("control", move || control::run(one, for_control));
-            platform.spawn_thread("replication", move || replication::run(other, for_replication, appliers));
             platform.spawn_thread("messages", move || pubsub::relay::run(third, for_relay));
-            platform.spawn_thread("read-leases", move || hot::run(lender, for_lending, applied));
+            platform.spawn_thread("read-leases", move || hot::run(lender, for_lending, appliers));
         }
         let accepting = accept::run(
             shared.clone(),
@@ -99,7 +120,23 @@ impl<P: Platform> Node<P> {
     }
 
     /// Serves until `stop` or `SHUTDOWN`, then hands over or resigns. The threads run until the process ends.
-    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Superseded> {
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), RunError> {
+        let (shared, mut statuses) = (&self.shared, self.shared.disk.status.subscribe());
+        let mut disk_ending =
+            async || statuses.wait_for(|status| status.ending.is_some()).await.ok()?.ending.clone();
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.serve(stop) => outcome,
+            Some(Err(cause)) = disk_ending() => return Err(RunError::Disk(cause)),
+        };
+        if shared.config.keeping != Keeping::Nothing {
+            shared.disk.closing.send_replace(true);
+            disk_ending().await.transpose().map_err(RunError::Disk)?;
+        }
+        outcome
+    }
+
+    async fn serve(&self, stop: impl Future<Output = ()>) -> Result<(), RunError> {
         let shared = &self.shared;
         let stop = async {
             tokio::select! { biased; () = stop => {}, () = shared.shutdown.notified() => {} }
@@ -117,8 +154,10 @@ impl<P: Platform> Node<P> {
         };
         let ending = async { orders.wait_for(|orders| orders.ending.is_some()).await.ok()?.ending };
         let ending = tokio::select! { ending = ending => ending, never = stopping => never };
-        if ending == Some(Ending::Superseded) {
-            return Err(Superseded(shared.identity.name.clone()));
+        match ending {
+            Some(Ending::Superseded) => return Err(RunError::Superseded(shared.identity.name.clone())),
+            Some(Ending::Stranger(cluster)) => return Err(RunError::Stranger(cluster)),
+            Some(Ending::Stopped) | None => {}
         }
         // Clients and routers that have not yet seen the new map still get their `MOVED`.
         shared.platform.sleep(shared.timeout() / 2).await;
@@ -134,7 +173,9 @@ impl<P: Platform> Observer<P> {
     pub fn is_ready(&self) -> bool {
         let view = self.0.view.borrow().clone();
         match &view.gate.access {
-            Access::Primary(lease) => lease.admits(self.0.platform.now(), false),
+            Access::Primary(lease) => {
+                lease.admits(self.0.platform.now(), false) && !view.gate.storage.is_loading
+            }
             Access::Replica { readable, .. } => *readable,
             Access::Spare => {
                 view.map.is_some_and(|map| map.myself().is_some_and(|me| me.boot == self.0.identity.boot))

@@ -16,11 +16,13 @@ use tokio::sync::{Notify, watch};
 
 use crate::Config;
 use crate::audience::Audience;
-use crate::failover::{Access, Agent, Duty, Ending, Gate, Identity, Lease};
+use crate::failover::{Access, Agent, Duty, Ending, Gate, Identity, Lease, Storage};
 use crate::hot::Hot;
 use crate::latency::Latency;
 use crate::oversight::Oversight;
+use crate::persistence::{Disk, Fsync, Keeping};
 use crate::pubsub::Outbox;
+use crate::replication::budget_bytes;
 use crate::roster::Roster;
 use crate::scripts::Scripts;
 use crate::settings::Settings;
@@ -41,8 +43,9 @@ pub struct View {
     /// That of `map`.
     pub topology_version: u64,
     pub position: Option<Position>,
-    /// A replica that is making progress needs more of the log than its budget allows.
+    /// Writes wait: a replica or the disk is a whole budget of log behind, or the disk is being closed.
     pub is_throttled: bool,
+    is_backlog_full: bool,
 }
 
 impl View {
@@ -75,6 +78,7 @@ pub struct Shared<P: Platform> {
     pub store: Store,
     pub scripts: Scripts,
     pub clock: ShardClock,
+    pub disk: Disk,
     pub stats: Stats,
     pub roster: Roster,
     pub audience: Arc<Audience>,
@@ -109,10 +113,15 @@ impl<P: Platform> Shared<P> {
         }
         let (lanes, seed) = (config.threads, [(); 4].map(|()| platform.random()));
         let store = Store::new(seawall_store::Config { lanes, seed, mode, memory_limit: config.maxmemory });
+        view.gate.storage.has_log = config.keeping.has_log();
+        view.gate.storage.is_loading = config.keeping != Keeping::Nothing;
+        let store = if config.keeping == Keeping::Nothing { store } else { store.with_stable_slots() };
         store.rules.set(&config.rules);
         let hot = Arc::new(Hot::new(platform.now()));
         let (gauged, clock) = (hot.clone(), platform.clone());
         store.gauge.get_or_init(|| Box::new(move |database, key| gauged.load_of(database, key, clock.now())));
+        let disk = Disk::default();
+        disk.status.send_modify(|status| status.saved_at = platform.unix_time().as_secs());
         Self {
             hot,
             dialer: Dialer::new(platform.clone()),
@@ -121,6 +130,7 @@ impl<P: Platform> Shared<P> {
             store,
             scripts: Scripts::new(mode == Mode::Cluster),
             clock: ShardClock::new(platform.now(), platform.unix_time()),
+            disk,
             stats: Stats::new(config.threads),
             roster: Roster::default(),
             audience: Arc::default(),
@@ -150,6 +160,8 @@ impl<P: Platform> Shared<P> {
         self.store.set_policy(Policy::numbered(settings.maxmemory_policy.get() as u8));
         self.audience.events.store(settings.keyspace_events.get(), Relaxed);
         self.audience.subscribe_to(&self.store);
+        let is_awaited = self.config.keeping.has_log() && settings.fsync() == Fsync::Always;
+        self.change_storage(|storage| storage.is_awaited = is_awaited);
         self.oversight.set_slow(settings.slowlog_threshold().min(settings.latency_threshold()));
         self.slowlog.lock().truncate(settings.slowlog_len.get() as usize);
     }
@@ -191,6 +203,7 @@ impl<P: Platform> Shared<P> {
             self.store.rules.set(&map.topology().rules);
         }
         self.view.send_if_modified(|view| {
+            let gate = Gate { storage: view.gate.storage.clone(), ..gate };
             let is_changed = has_new_map || (&gate, position) != (&view.gate, view.position);
             (view.gate, view.position, view.map) = (gate, position, map.or(view.map.take()));
             view.mode = if is_unsharded { Mode::Standalone } else { view.mode };
@@ -208,8 +221,33 @@ impl<P: Platform> Shared<P> {
         self.view.send_modify(|_| {});
     }
 
-    pub fn throttle(&self, is_throttled: bool) {
-        self.view
-            .send_if_modified(|view| std::mem::replace(&mut view.is_throttled, is_throttled) != is_throttled);
+    pub fn throttle(&self, is_backlog_full: bool) {
+        self.view.send_if_modified(|view| {
+            view.is_backlog_full = is_backlog_full;
+            self.renew_throttle(view)
+        });
+    }
+
+    pub fn change_storage(&self, change: impl FnOnce(&mut Storage)) {
+        self.view.send_if_modified(|view| {
+            let before = view.gate.storage.clone();
+            change(&mut view.gate.storage);
+            self.renew_throttle(view) | (view.gate.storage != before)
+        });
+    }
+
+    pub fn is_disk_behind(&self) -> bool {
+        self.disk.queued_bytes() > budget_bytes(self.config.maxmemory)
+    }
+
+    /// The shard's clock and the wall clock, in microseconds.
+    pub fn clocks(&self) -> [i64; 2] {
+        [self.clock.micros(self.platform.now()), self.platform.unix_time().as_micros() as i64]
+    }
+
+    /// Returns whether that changed anything.
+    fn renew_throttle(&self, view: &mut View) -> bool {
+        let is_throttled = view.is_backlog_full || self.is_disk_behind() || *self.disk.closing.borrow();
+        std::mem::replace(&mut view.is_throttled, is_throttled) != is_throttled
     }
 }

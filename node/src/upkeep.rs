@@ -44,7 +44,10 @@ fn step<P: Platform>(worker: &Worker<P>, sweep: &mut Sweep) -> bool {
     worker.stats().heartbeat.add(1);
     let mut db = shared.store.open(worker.index);
     let (view, now) = (worker.view(), shared.platform.now());
-    let lease = view.gate.lease().filter(|lease| lease.admits(now, true) && !view.is_throttled);
+    let lease = view
+        .gate
+        .lease()
+        .filter(|lease| lease.admits(now, true) && !view.is_throttled && !view.gate.storage.is_loading);
     let lease = lease.filter(|_| !shared.scripts.is_busy());
     let Some(lease) = lease else { return false };
     db.act_as(Authority::Primary(lease.epoch), shared.clock.read(now));

@@ -124,6 +124,7 @@ fn sole_owner(address: &Address, boot: u64) -> ClusterMap {
         primary: topology::Process { name: name.clone(), incarnation: 0 },
         eligible: Vec::new(),
         restarts: 0,
+        is_stale: false,
     });
     ClusterMap::new(Arc::new(topology), Some(name))
 }

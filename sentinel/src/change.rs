@@ -206,6 +206,7 @@ fn push_shard(topology: &mut Topology, group: &[Process], epoch: Epoch) {
         primary,
         eligible,
         restarts: 0,
+        is_stale: false,
     });
 }
 
@@ -316,9 +317,10 @@ fn change_shard(topology: &mut Topology, id: ShardId, version: u64, change: &Sha
         }
         ShardChange::Restart(member) => {
             require(is_lost(topology, &shard) && topology.current(member)?.shard == Some(id))?;
+            let is_stale = !shard.copies().any(|copy| copy.name == member.name);
             shard.eligible.clear();
-            shard.restarts += 1;
             succeed(&mut shard, member.clone(), Succession::Restart);
+            (shard.restarts, shard.is_stale) = (shard.restarts + 1, is_stale);
         }
         // Like a superseded process it is never promoted, and the primary then has it removed.
         ShardChange::Release(replica) => {
@@ -360,6 +362,6 @@ fn carry_out(topology: &Topology, id: ShardId, shard: &mut Shard, proposal: &Pro
 fn succeed(shard: &mut Shard, successor: Process, succession: Succession) {
     shard.eligible.retain(|replica| *replica != successor);
     shard.primary = successor;
-    shard.succession = succession;
+    (shard.succession, shard.is_stale) = (succession, false);
     shard.epoch += 1;
 }

@@ -211,9 +211,10 @@ impl Supervisor {
             if report.topology_version < lost_in {
                 return None;
             }
-            copies.push((report.position, process));
+            let was_current = shard.copies().any(|copy| copy.name == process.name);
+            copies.push((report.position, was_current, process));
         }
-        copies.into_iter().max().map(|(_, process)| ShardChange::Restart(process))
+        copies.into_iter().max().map(|(.., process)| ShardChange::Restart(process))
     }
 
     fn live_spares<'a>(&self, topology: &'a Topology) -> Vec<(Process, &'a Member)> {

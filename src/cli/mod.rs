@@ -4,14 +4,15 @@ pub mod file;
 mod layers;
 
 use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 pub use layers::{VARIABLE_PREFIX, parse};
-use seawall_node::Policy;
+use seawall_node::{Fsync, Keeping, Policy};
 use seawall_wire::address::{Address, Name};
 use seawall_wire::topology::{Settings, ShardId};
 use tracing::level_filters::LevelFilter;
@@ -69,9 +70,11 @@ pub struct Up {
     pub port: u16,
     #[command(flatten)]
     pub shape: Shape,
-    /// Where the cluster keeps its topology between runs [default: nothing is kept]
+    /// Where the cluster keeps its topology and data between runs [default: nothing is kept]
     #[arg(long, value_parser = directory())]
     pub dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub durability: Durability,
     /// Worker threads in each node, and in the router [default: the cores, shared among the shards]
     #[arg(long, value_name = "N", value_parser = threads())]
     pub threads: Option<u16>,
@@ -101,9 +104,11 @@ pub struct Node {
     /// Which keys go when memory is full: volatile-adaptive, allkeys-adaptive, or one of Redis's policies
     #[arg(long, value_name = "POLICY", default_value_t)]
     pub maxmemory_policy: Policy,
-    /// Where the node keeps its name [default: it writes nothing to disk]
+    /// Where the node keeps its name and its data [default: it writes nothing to disk]
     #[arg(long, value_parser = directory())]
     pub dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub durability: Durability,
     /// The node's failure domain. A shard's copies are placed in different zones
     #[arg(long)]
     pub zone: Option<Name>,
@@ -354,6 +359,28 @@ impl Network {
 }
 
 #[derive(Debug, Args)]
+pub struct Durability {
+    /// When the log in --dir is synced: always, everysec or no [default: everysec]
+    #[arg(long, value_name = "WHEN")]
+    pub appendfsync: Option<Fsync>,
+    /// Keep no log in --dir, but only a snapshot this often and at a clean stop [default: keep a log]
+    #[arg(long, value_name = "TIME", value_parser = snapshot_interval)]
+    pub snapshot_every: Option<Duration>,
+}
+
+impl Durability {
+    pub fn keeping(&self, has_dir: bool) -> anyhow::Result<Keeping> {
+        Ok(match (has_dir, self.appendfsync, self.snapshot_every) {
+            (false, None, None) => Keeping::Nothing,
+            (false, ..) => bail!("--appendfsync and --snapshot-every need a --dir to write to"),
+            (true, fsync, None) => Keeping::Log(fsync.unwrap_or(Fsync::EverySecond)),
+            (true, None, Some(interval)) => Keeping::Snapshots(interval),
+            (true, ..) => bail!("--snapshot-every keeps no log for --appendfsync to sync; give one of them"),
+        })
+    }
+}
+
+#[derive(Debug, Args)]
 pub struct Shape {
     /// How many shards a new cluster has [default: 3, or 1 with --unsharded]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=MAX_SHARDS))]
@@ -399,7 +426,14 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
 }
 
 fn failover_timeout(text: &str) -> Result<Duration, String> {
-    let allowed = MIN_FAILOVER_TIMEOUT..=MAX_FAILOVER_TIMEOUT;
+    time_within(text, MIN_FAILOVER_TIMEOUT..=MAX_FAILOVER_TIMEOUT)
+}
+
+fn snapshot_interval(text: &str) -> Result<Duration, String> {
+    time_within(text, Duration::from_secs(1)..=Duration::from_hours(7 * 24))
+}
+
+fn time_within(text: &str, allowed: RangeInclusive<Duration>) -> Result<Duration, String> {
     let timeout = humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| allowed.contains(time));
     timeout.ok_or(format!("expected a time with its unit, from {:?} to {:?}", allowed.start(), allowed.end()))
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use anyhow::{Context, bail};
+use rustix::process::{Pid, Signal, kill_process};
 use seawall_wire::io::{Os, Platform};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep_until};
@@ -28,7 +29,7 @@ const LOCK_FILE: &str = "up.lock";
 pub fn end_with_parent() {
     // This also reaches a child that is stopped, and cannot read its stdin.
     #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
     thread::spawn(|| {
         wait_for_stdin_to_close();
         std::process::exit(0);
@@ -139,8 +140,19 @@ impl Children {
     }
 
     /// With every node going there is nobody to hand over to, and a sentinel's disk is always whole.
+    /// Only nodes with a disk get time to stop.
     pub async fn end(mut self) {
-        self.children().for_each(|(_, child)| drop(child.start_kill()));
+        let is_kept = matches!(self.home, Home::Kept { .. });
+        for (launch, state) in &mut self.all {
+            let State::Running(child) = state else { continue };
+            match child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| is_kept && launch.is_node()) {
+                // One that is stopped must go on first.
+                Some(node) => {
+                    [Signal::TERM, Signal::CONT].into_iter().for_each(|it| _ = kill_process(node, it))
+                }
+                None => drop(child.start_kill()),
+            }
+        }
         for (_, child) in self.children() {
             let _ = child.wait().await;
         }

@@ -21,6 +21,7 @@ use crate::process::{print, stop_signal};
 
 /// The start gets this long, and a few failover timeouts more.
 const START_LIMIT: Duration = Duration::from_secs(60);
+const LOAD_LIMIT: Duration = Duration::from_mins(30);
 const POLL_PAUSE: Duration = Duration::from_millis(25);
 
 pub async fn run(flags: cli::Up, log_level: LevelFilter) -> anyhow::Result<()> {
@@ -30,6 +31,8 @@ pub async fn run(flags: cli::Up, log_level: LevelFilter) -> anyhow::Result<()> {
     let mut children = Children::new(flags.dir.as_deref(), log_level)?;
     let serving = async {
         let limit = START_LIMIT + 4 * plan.settings.failover_timeout;
+        // Loading takes as long as the data is large.
+        let limit = if flags.dir.is_some() { LOAD_LIMIT } else { limit };
         let late = |_| anyhow!("the cluster is not ready after {limit:?}; the log above may say why");
         Os.timeout(limit, start(&plan, &mut children)).await.map_err(late)??;
         print(&summary(&plan, &children))?;
@@ -56,7 +59,10 @@ async fn start(plan: &Plan<'_>, children: &mut Children) -> anyhow::Result<()> {
         if is_unsharded { " --unsharded" } else { "" }
     );
 
-    plan.nodes().chain([plan.router()]).try_for_each(|child| children.start(child))?;
+    plan.nodes(children.dir())
+        .into_iter()
+        .chain([plan.router()])
+        .try_for_each(|child| children.start(child))?;
     let ready = async {
         admin.wait_for(is_whole).await;
         while !proxy_reaches_every_shard(plan).await.unwrap_or(false) {

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use seawall_node::Policy;
+use seawall_node::{Fsync, Keeping, Policy};
 use seawall_wire::address::Address;
 use seawall_wire::io::{Os, Port};
 use seawall_wire::topology::Settings;
@@ -27,6 +27,15 @@ pub struct Launch {
 }
 
 impl Launch {
+    pub fn is_node(&self) -> bool {
+        self.args[0] == "node"
+    }
+
+    fn within(mut self, dir: &Path) -> Self {
+        self.args.extend(["--dir".into(), dir.join(&self.name).into()]);
+        self
+    }
+
     fn with(mut self, flag: &str, value: impl ToString) -> Self {
         self.args.push(format!("--{flag}={}", value.to_string()).into());
         self
@@ -41,6 +50,7 @@ pub struct Plan<'a> {
     threads: u16,
     memory_per_node: u64,
     policy: Policy,
+    keeping: Keeping,
 }
 
 impl<'a> Plan<'a> {
@@ -64,6 +74,7 @@ impl<'a> Plan<'a> {
             proxy: network.announced(flags.port)?,
             ports: flags.port..=last,
             threads: flags.threads.unwrap_or(shared_cores),
+            keeping: flags.durability.keeping(flags.dir.is_some())?,
             policy: flags.maxmemory_policy,
             memory_per_node: flags
                 .maxmemory
@@ -120,20 +131,28 @@ impl<'a> Plan<'a> {
                 .with("replicas", self.settings.replicas)
                 .with("failover-timeout", humantime::format_duration(self.settings.failover_timeout));
             launch.args.extend(self.settings.is_unsharded.then(|| "--unsharded".into()));
-            launch.args.extend(["--dir".into(), dir.join(&launch.name).into()]);
-            launch
+            launch.within(dir)
         };
         self.ports_from(FIRST_SENTINEL).take(SENTINELS).map(sentinel).collect::<Vec<_>>().into_iter()
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = Launch> {
-        self.ports_from(FIRST_NODE).map(|(number, port)| {
-            self.launch("node", format!("node-{number}"), port, Address { port, ..self.proxy.clone() })
+    pub fn nodes(&self, dir: &Path) -> Vec<Launch> {
+        let node = |(number, port)| {
+            let launch = self
+                .launch("node", format!("node-{number}"), port, Address { port, ..self.proxy.clone() })
                 .with("join", self.join())
                 .with("threads", self.threads)
                 .with("maxmemory", self.memory_per_node)
-                .with("maxmemory-policy", self.policy)
-        })
+                .with("maxmemory-policy", self.policy);
+            match self.keeping {
+                Keeping::Nothing => launch,
+                Keeping::Log(fsync) => launch.within(dir).with("appendfsync", Fsync::NAMES[fsync as usize]),
+                Keeping::Snapshots(interval) => {
+                    launch.within(dir).with("snapshot-every", humantime::format_duration(interval))
+                }
+            }
+        };
+        self.ports_from(FIRST_NODE).map(node).collect()
     }
 
     pub fn router(&self) -> Launch {

@@ -6,6 +6,7 @@ mod clients;
 mod command_line;
 mod failover;
 mod group;
+mod persistence;
 mod pushes;
 mod redis_crate;
 mod replication;

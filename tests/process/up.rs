@@ -102,19 +102,21 @@ fn leaves_nothing_behind_however_it_ends() {
 }
 
 #[test]
-fn keeps_its_cluster_in_a_directory() {
+fn keeps_its_cluster_and_its_data_in_a_directory() {
     let machine = Machine::new();
     let run = |flags: &str| {
         let mut up = machine.ready(flags);
         let restarts = machine.status().cell(0, "RESTARTS").to_owned();
+        let count = Client::connect(machine.ports.at(0))
+            .pipeline(["INCR runs", "EXPIRE runs 600", "INCR runs"].map(String::from));
         let second = Ports::claim();
         assert!(machine.start(&format!("{flags} --port {}", second.at(0))).fails().contains("its own --dir"));
         up.signal(Signal::TERM);
         up.ended();
-        restarts
+        [restarts, count[2].clone()]
     };
-    assert_eq!(run("--shards 1 --dir kept"), "0");
-    assert_eq!(run("--shards 1 --dir kept"), "1");
+    assert_eq!(run("--shards 1 --dir kept"), ["0", ":2"]);
+    assert_eq!(run("--shards 1 --dir kept"), ["1", ":4"]);
     let message = machine.start("--shards 2 --dir kept --log-level off").fails();
     assert!(message.contains("--dir holds a cluster with --shards 1 --replicas 1"), "{message}");
 }

@@ -1,5 +1,7 @@
 //! The commands that inspect or steer the node as a whole.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use seawall_store::Tally;
 use seawall_wire::command::table::AdminCommand;
 use seawall_wire::error::CommandError;
@@ -10,6 +12,7 @@ use super::config;
 use super::connection::Connection;
 use super::execute::Outcome;
 use super::run::Run;
+use crate::persistence::Keeping;
 
 const DEFAULT_SLOWLOG_COUNT: i64 = 10;
 
@@ -69,6 +72,8 @@ impl<P: Platform> Connection<P> {
             // As Redis answers on an allocator other than jemalloc.
             C::MemoryPurge => reply.ok(),
             C::MemoryMallocStats => reply.bulk("Stats not supported for the current allocator"),
+            C::Save | C::BgSave | C::BgRewriteAof => self.save(run, command, args)?,
+            C::LastSave => reply.int(shared.disk.status.borrow().saved_at as i64),
             C::Monitor if run.is_nested => {
                 return Err(CommandError::new("ERR MONITOR isn't allowed for DENY BLOCKING client"));
             }
@@ -80,7 +85,11 @@ impl<P: Platform> Connection<P> {
                 self.show_profile();
             }
             C::Shutdown => {
-                check_shutdown(args.from(1))?;
+                check_shutdown(args.from(1), shared.config.keeping != Keeping::Nothing)?;
+                shared
+                    .disk
+                    .skips_last_snapshot
+                    .store((1..args.len()).any(|at| args.is(at, "nosave")), Relaxed);
                 tracing::info!(client = %self.card.address, "a client has sent SHUTDOWN");
                 shared.shutdown.notify_one();
                 self.session.quitting = true;
@@ -90,7 +99,7 @@ impl<P: Platform> Connection<P> {
     }
 }
 
-fn check_shutdown(options: Args<'_>) -> Outcome {
+fn check_shutdown(options: Args<'_>, has_disk: bool) -> Outcome {
     let count = |name| (0..options.len()).filter(|&at| options.is(at, name)).count();
     let counts @ [save, no_save, _, force, abort] = ["save", "nosave", "now", "force", "abort"].map(count);
     if counts.iter().sum::<usize>() < options.len()
@@ -100,7 +109,7 @@ fn check_shutdown(options: Args<'_>) -> Outcome {
         Err(CommandError::SYNTAX)
     } else if abort > 0 {
         Err(CommandError::new("ERR No shutdown in progress."))
-    } else if save > 0 && force == 0 {
+    } else if save > 0 && force == 0 && !has_disk {
         Err(CommandError::new(
             "ERR Errors trying to SHUTDOWN. The node keeps no data on disk, so it cannot SAVE.",
         ))

@@ -58,6 +58,7 @@ pub fn set<P: Platform>(shared: &Shared<P>, request: Args<'_>) -> Outcome {
 /// What the node was started with, and then what can be changed.
 fn values<P: Platform>(shared: &Shared<P>) -> Vec<(&'static str, String)> {
     let mut values = vec![
+        ("appendonly", if shared.config.keeping.has_log() { "yes" } else { "no" }.to_owned()),
         ("bind", shared.config.bind.ip().to_string()),
         ("client-output-buffer-limit", format!("normal 0 0 0 slave 0 0 0 pubsub {MAX_MAIL_BYTES} 0 0")),
         ("cluster-enabled", if shared.view.borrow().mode == Mode::Cluster { "yes" } else { "no" }.to_owned()),

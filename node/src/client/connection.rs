@@ -80,11 +80,15 @@ impl<P: Platform> Connection<P> {
 
     /// Holds the replies from `from` on, unless the lease already covers them.
     #[inline]
-    pub fn gate_replies(&mut self, need: Need, from: usize, now: Mono) {
+    pub fn gate_replies(&mut self, mut need: Need, from: usize, now: Mono) {
+        let view = self.worker.view();
+        if need.wrote && view.gate.storage.is_awaited {
+            need.frame = self.worker.shared.store.lanes().open_frame();
+        }
         if need.wrote {
             self.wrote_in.get_or_insert(need.epoch);
         }
-        if self.worker.view().gate.release(need, now) != Release::Now {
+        if view.gate.release(need, now) != Release::Now {
             self.held.hold(from, need, now + HOLD_LIMIT);
             if need.frame > 0 {
                 self.worker.cut_now();

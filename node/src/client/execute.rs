@@ -225,6 +225,10 @@ impl<P: Platform> Connection<P> {
         let args = request.args;
         Ok(match request.spec.command {
             Command::Data(_) => unreachable!("the store runs these"),
+            // Scripts wait for a server with `PING`.
+            Command::Session(SessionCommand::Ping) if run.view.gate.storage.is_loading => {
+                self.admit(run, Flags::empty(), &[]).map(Ok)?
+            }
             Command::Session(command) => self.call_session(run, command, args),
             Command::Admin(command) => self.call_admin(run, command, args),
             Command::Client(command) => self.call_client(run, command, args),

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use seawall_wire::output::Output;
 use seawall_wire::time::Mono;
+use seawall_wire::topology::Position;
 
 use crate::failover::{Gate, Need, Release};
 
@@ -31,8 +32,8 @@ struct Hold {
 #[derive(Clone, Copy, Debug)]
 pub struct Wait {
     pub replicas: usize,
-    /// `WAITAOF`, which never finds a copy on disk.
-    pub is_for_disk: bool,
+    /// For `WAITAOF`, whether it waits for this node's disk too.
+    pub for_disk: Option<bool>,
     /// `CLIENT REPLY` has turned its reply off.
     pub is_silent: bool,
 }
@@ -111,7 +112,7 @@ impl Held {
                 // Its reply would move the bar.
                 Some(_) if ahead > self.sendable(out) => break,
                 Some(wait) => {
-                    let Some(reply) = wait.reply(gate.copies(hold.need), release, is_late) else { break };
+                    let Some(reply) = wait.reply(gate, hold.need, release, is_late) else { break };
                     if !wait.is_silent {
                         out.insert(ahead, reply.as_bytes());
                         self.sent = self.sent.wrapping_sub(reply.len());
@@ -134,15 +135,23 @@ impl Held {
 impl Wait {
     /// Reaching the number asked for means that the writes are confirmed, so that takes every
     /// eligible replica, however few were asked for.
-    pub fn reply(self, copies: usize, release: Release, is_late: bool) -> Option<String> {
-        let copies = if self.is_for_disk { 0 } else { copies };
+    pub fn reply(self, gate: &Gate, need: Need, release: Release, is_late: bool) -> Option<String> {
+        if let Some(waits_here) = self.for_disk {
+            let has_it = |stored: &&Position| release != Release::Never && need.is_met_by(**stored);
+            let is_here = gate.storage.has_log && has_it(&&gate.storage.stored);
+            let copies = gate.storage.on_replicas.iter().filter(has_it).count();
+            let is_over =
+                is_late || release == Release::Never || (is_here || !waits_here) && copies >= self.replicas;
+            return is_over.then(|| format!("*2\r\n:{}\r\n:{copies}\r\n", u8::from(is_here)));
+        }
+        let copies = gate.copies(need);
         let count = match release {
             _ if self.replicas == 0 => copies,
             Release::Now if copies >= self.replicas => copies,
             Release::Now | Release::Later if !is_late => return None,
             _ => copies.min(self.replicas - 1),
         };
-        Some(if self.is_for_disk { format!("*2\r\n:0\r\n:{count}\r\n") } else { format!(":{count}\r\n") })
+        Some(format!(":{count}\r\n"))
     }
 }
 
@@ -178,7 +187,7 @@ mod tests {
         let (mut held, mut out) = (Held::default(), Output::default());
         out.push(b"ab");
         held.hold(1, need(5), Mono(100));
-        held.wait(&out, need(6), Mono(10), Wait { replicas: 1, is_for_disk: false, is_silent: false });
+        held.wait(&out, need(6), Mono(10), Wait { replicas: 1, for_disk: None, is_silent: false });
         held.hold(out.len(), need(7), Mono(100));
         out.push(b"c");
         (held, out)

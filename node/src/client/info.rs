@@ -42,8 +42,7 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
         shared.store.note_bytes().for_each(|(name, bytes)| _ = info.field(name, bytes));
     }
     if info.section("Persistence") {
-        let is_loading = shared.is_clustered() && view.position.is_none();
-        info.field("loading", u8::from(is_loading)).field("aof_enabled", 0);
+        persistence(&mut info, shared, view);
     }
     if info.section("Stats") {
         let at_reset = *stats.store_at_reset.lock();
@@ -81,6 +80,26 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
         }
     }
     info.finish(reply);
+}
+
+fn persistence<P: Platform>(info: &mut Info<'_>, shared: &Shared<P>, view: &View) {
+    let (storage, status) = (&view.gate.storage, shared.disk.status.borrow().clone());
+    let (is_saving, verdict) = (shared.disk.is_saving(), |has_failed| if has_failed { "err" } else { "ok" });
+    info.field("loading", u8::from(storage.is_loading || shared.is_clustered() && view.position.is_none()));
+    if storage.is_loading {
+        info.field("loading_total_bytes", status.file_bytes)
+            .field("loading_loaded_bytes", status.loaded_bytes)
+            .field("loading_loaded_perc", 100 * status.loaded_bytes / status.file_bytes.max(1));
+    }
+    info.field("rdb_bgsave_in_progress", u8::from(is_saving))
+        .field("rdb_last_save_time", status.saved_at)
+        .field("rdb_last_bgsave_status", verdict(status.save_error.is_some()))
+        .field("aof_enabled", u8::from(storage.has_log))
+        .field("aof_rewrite_in_progress", u8::from(is_saving && storage.has_log))
+        .field("aof_last_bgrewrite_status", verdict(status.save_error.is_some()))
+        .field("aof_last_write_status", verdict(storage.is_broken))
+        .field("aof_current_size", status.file_bytes)
+        .field("aof_buffer_length", shared.disk.queued_bytes());
 }
 
 pub fn role(view: &View, now: Mono, reply: &mut Reply) {

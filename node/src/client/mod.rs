@@ -16,6 +16,7 @@ mod pubsub;
 mod pushes;
 mod route;
 mod run;
+mod save;
 mod script;
 mod server;
 mod slot_stats;

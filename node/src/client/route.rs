@@ -58,7 +58,8 @@ pub struct Router<'a> {
 impl<'a> Router<'a> {
     #[inline]
     pub fn new(view: &'a View, now: Mono, is_clustered: bool, is_log_full: bool) -> Self {
-        let admits = |is_write| view.gate.lease().is_some_and(|lease| lease.admits(now, is_write));
+        let lease = view.gate.lease().filter(|_| !view.gate.storage.is_loading);
+        let admits = |is_write| lease.is_some_and(|lease| lease.admits(now, is_write));
         let admits = [admits(false), admits(true) && !view.is_throttled && !is_log_full];
         Self { view, now, is_clustered, admits, home: None, needs_moved: false }
     }
@@ -77,7 +78,11 @@ impl<'a> Router<'a> {
     #[inline]
     pub fn route(&self, keys: &[KeyRef], flags: Flags, on_replica: OnReplica) -> Route {
         if !self.is_clustered {
-            return Route::Run;
+            return if self.admits[usize::from(flags.contains(Flags::WRITE))] {
+                Route::Run
+            } else {
+                Route::Hold
+            };
         }
         let (is_write, slot) = (flags.contains(Flags::WRITE), self.place(keys, flags));
         let is_whole = slot.and_then(database_at).is_some();
@@ -112,6 +117,7 @@ impl<'a> Router<'a> {
                 Route::Hold
             }
             (Access::Replica { .. }, _) if is_ours && is_plain => Route::Refuse(CommandError::READ_ONLY),
+            _ if self.view.gate.storage.is_loading => Route::Hold,
             (_, None) if is_write => Route::Refuse(CommandError::READ_ONLY),
             (_, None) => Route::Run,
             (_, Some(slot)) => self.moved(slot).map_or(Route::Hold, Route::Refuse),
@@ -120,6 +126,11 @@ impl<'a> Router<'a> {
 
     /// The answer to a command that has been held for too long.
     pub fn give_up(&self, keys: &[KeyRef], flags: Flags) -> CommandError {
+        if self.view.gate.storage.is_loading {
+            return CommandError::new("LOADING Redis is loading the dataset in memory");
+        } else if !self.is_clustered {
+            return CommandError::new("ERR the disk has taken no writes for 5 s");
+        }
         self.place(keys, flags).and_then(|slot| self.moved(slot)).unwrap_or(CommandError::CLUSTER_DOWN)
     }
 

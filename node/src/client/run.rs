@@ -17,6 +17,10 @@ pub const OUT_OF_MEMORY: CommandError = CommandError::new(
     "OOM command not allowed when used memory > 'maxmemory'. Raise it, or change 'maxmemory-policy' to one that evicts these keys.",
 );
 
+const DISK_BROKEN: CommandError = CommandError::new(
+    "MISCONF Errors writing to the AOF file. The disk under --dir is full or failing; the log says more.",
+);
+
 pub struct Run<'s, 'r> {
     pub db: Db<'s>,
     pub view: &'r View,
@@ -118,7 +122,14 @@ impl<P: Platform> Connection<P> {
     /// Whether a command with these flags and keys belongs on this node, and has room.
     #[inline]
     pub fn admit(&mut self, run: &mut Run<'_, '_>, flags: Flags, keys: &[KeyRef]) -> Result<(), Halt> {
+        let storage = &run.view.gate.storage;
         match self.route(run, flags, keys) {
+            Route::Run
+                if storage.is_broken
+                    && flags.contains(if storage.is_awaited { Flags::WRITE } else { Flags::DENYOOM }) =>
+            {
+                Err(Halt::Refused(DISK_BROKEN))
+            }
             Route::Run if flags.contains(Flags::DENYOOM) && !run.db.has_room() => {
                 self.make_room(run)?;
                 if run.is_full { Err(Halt::Refused(OUT_OF_MEMORY)) } else { Ok(()) }

@@ -28,6 +28,9 @@ impl<P: Platform> Connection<P> {
             ServerCommand::ConfigGet => config::get(shared, args, &mut self.reply),
             ServerCommand::Wait | ServerCommand::WaitAof => {
                 return match parse_wait(args, command == ServerCommand::WaitAof, run.now) {
+                    Ok((wait, _)) if wait.for_disk == Some(true) && !shared.config.keeping.has_log() => {
+                        Ok(Err(NO_LOG))
+                    }
                     Ok((wait, deadline)) => {
                         self.wait(run, Wait { is_silent: self.is_silent(), ..wait }, deadline)
                     }
@@ -48,14 +51,17 @@ impl<P: Platform> Connection<P> {
             Access::Primary(lease) if lease.accepting || run.is_nested => lease,
             Access::Primary(_) if self.has_waited_out(run.now) => return Ok(Err(CommandError::CLUSTER_DOWN)),
             Access::Primary(_) => return Err(Halt::Held),
-            _ if wait.is_for_disk => return Ok(Err(WAITAOF_ON_REPLICA)),
+            _ if wait.for_disk.is_some() => return Ok(Err(WAITAOF_ON_REPLICA)),
             _ => return Ok(Err(WAIT_ON_REPLICA)),
         };
         // Under the lane, the open frame belongs to the epoch in the view.
         let open_frame = self.worker.shared.store.lanes().open_frame();
         if run.is_nested {
             // No replica has the open frame yet.
-            self.reply.out.push(wait.reply(0, Release::Later, true).unwrap_or_default().as_bytes());
+            let need = Need { epoch: lease.epoch, wrote: false, frame: open_frame };
+            self.reply
+                .out
+                .push(wait.reply(&run.view.gate, need, Release::Later, true).unwrap_or_default().as_bytes());
             return Ok(Ok(()));
         }
         // A write from an earlier epoch may have been lost, and then no replica has it.
@@ -63,11 +69,16 @@ impl<P: Platform> Connection<P> {
         let frame = if wait.replicas == 0 && wrote_in.is_none() { 0 } else { open_frame };
         let need = Need { epoch: wrote_in.unwrap_or(lease.epoch), wrote: false, frame };
         self.held.wait(&self.reply.out, need, deadline, wait);
+        if wait.for_disk == Some(true) {
+            self.worker.shared.disk.sync_soon();
+        }
         self.worker.cut_now();
         Ok(Ok(()))
     }
 }
 
+const NO_LOG: CommandError =
+    CommandError::new("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
 const WAIT_ON_REPLICA: CommandError = CommandError::new(
     "ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if a replica is \
      configured to be writable (which is not the default) writes to replicas are just local and are not propagated.",
@@ -86,10 +97,5 @@ fn parse_wait(args: Args<'_>, is_for_disk: bool, now: Mono) -> Result<(Wait, Mon
     let replicas = args.int(args.len() - 2)?.max(0) as usize;
     let timeout = parse_millis(&args[args.len() - 1])?;
     let deadline = if timeout.is_zero() { Mono::NEVER } else { now + timeout };
-    if local == 1 {
-        return Err(CommandError::new(
-            "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
-        ));
-    }
-    Ok((Wait { replicas, is_for_disk, is_silent: false }, deadline))
+    Ok((Wait { replicas, for_disk: is_for_disk.then_some(local == 1), is_silent: false }, deadline))
 }

@@ -24,6 +24,8 @@ pub enum Suspended {
     Blocked(Blocked),
     Script(Paused),
     Registering(Registering),
+    /// `SAVE`, with the number of its request.
+    Saving(u64),
 }
 
 pub struct Blocked {
@@ -77,6 +79,7 @@ impl<P: Platform> Connection<P> {
                 (pause, nanos) = self.resume_script(paused);
                 pause
             }
+            Suspended::Saving(request) => self.resume_saving(*request),
             Suspended::Registering(registering) => self.resume_registering(registering),
             Suspended::Blocked(blocked) => self.look_again(blocked).map(Pause::Blocked),
         };

@@ -20,6 +20,7 @@ use crate::shared::Shared;
 
 pub async fn run<P: Platform>(shared: Arc<Shared<P>>, mut new_links: UnboundedReceiver<NewLink<P>>) {
     let platform = &shared.platform;
+    let _ = shared.view.subscribe().wait_for(|view| !view.gate.storage.is_loading).await;
     peer::subscribe(&shared.dialer, &shared.config.join, &Rc::new(Member(shared.clone())));
     platform.spawn(tick(shared.clone()));
     platform.spawn(lease_link::keep_promising(shared.clone()));

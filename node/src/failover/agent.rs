@@ -7,7 +7,7 @@ use seawall_wire::address::{Address, Name};
 use seawall_wire::peer::{Memory, Pairing, Probe, Registration, Release, Report, Stance, ToSentinel};
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{
-    Epoch, Incarnation, MigrationId, Position, Shard, ShardId, Succession, Topology,
+    ClusterId, Epoch, Incarnation, MigrationId, Position, Shard, ShardId, Succession, Topology,
 };
 
 use super::gate::{Access, Gate};
@@ -29,6 +29,27 @@ pub struct Identity {
     pub zone: Option<Name>,
 }
 
+/// The shard that a copy is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub cluster: ClusterId,
+    pub shard: ShardId,
+}
+
+/// What became of the copy that a node may have on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Kept {
+    NoDisk,
+    /// It has been loaded, and the node has yet to learn whether it still belongs to that shard.
+    Unclaimed {
+        origin: Origin,
+        has_keys: bool,
+    },
+    /// It does not, and takes no role until it is empty.
+    Obsolete,
+    Current,
+}
+
 /// What replication should be doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Duty {
@@ -42,7 +63,7 @@ pub enum Duty {
     },
     Lead {
         epoch: Epoch,
-        is_restart: bool,
+        is_stale: bool,
     },
 }
 
@@ -50,6 +71,8 @@ pub enum Duty {
 pub enum Ending {
     Stopped,
     Superseded,
+    /// Its disk holds keys of this cluster, and the sentinels are another's.
+    Stranger(ClusterId),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -75,6 +98,7 @@ pub struct Agent {
     has_resigned: bool,
     sealed: Option<(Epoch, usize)>,
     transit: Option<Transit>,
+    kept: Kept,
     is_wedged: bool,
     stop_by: Option<Mono>,
 }
@@ -92,9 +116,16 @@ impl Agent {
             has_resigned: false,
             sealed: None,
             transit: None,
+            kept: Kept::NoDisk,
             is_wedged: false,
             stop_by: None,
         }
+    }
+
+    /// The node has a disk, on which it may have found a copy. This comes before any topology.
+    pub fn on_loaded(&mut self, copy: Option<(Origin, Position)>, has_keys: bool) {
+        self.kept = copy.map_or(Kept::Current, |(origin, _)| Kept::Unclaimed { origin, has_keys });
+        self.position = Some(copy.map_or(Position::default(), |(_, position)| position));
     }
 
     /// Takes a topology that is newer than the last.
@@ -113,6 +144,14 @@ impl Agent {
         };
         if self.incarnation.replace(me.incarnation).is_some_and(|before| before != me.incarnation) {
             (self.role, self.position, self.offered_at) = (Role::Spare, None, None);
+        }
+        // Only now is the topology sure to be newer than the copy.
+        if let Kept::Unclaimed { origin, .. } = self.kept {
+            self.kept = if Some(origin) == self.origin() { Kept::Current } else { Kept::Obsolete };
+        }
+        if self.kept == Kept::Obsolete {
+            self.position = self.position.filter(|position| *position == Position::default());
+            return;
         }
         self.transit = Transit::next(self.transit.take(), &topology, me.incarnation);
         let Some((id, shard)) = me.shard.and_then(|id| Some((id, topology.shard(id)?))) else { return };
@@ -138,6 +177,9 @@ impl Agent {
 
     pub fn on_probe(&mut self, now: Mono, probe: &Probe) -> ToSentinel {
         let Some(topology) = self.topology.clone() else { return ToSentinel::Alive };
+        if self.foreign_cluster().is_some() {
+            return ToSentinel::Alive;
+        }
         let Some(from) = self.incarnation else {
             let Identity { name, boot, address, zone } = self.identity.clone();
             let replaces = topology.members.get(&name).map(|earlier| earlier.incarnation);
@@ -187,6 +229,10 @@ impl Agent {
     /// A node whose workers are wedged neither asks nor promises, so that it is replaced.
     pub fn on_tick(&mut self, now: Mono, is_wedged: bool) {
         self.is_wedged = is_wedged;
+        if let (Kept::Obsolete, Some(_), Some(topology)) = (self.kept, self.position, self.topology.clone()) {
+            self.kept = Kept::Current;
+            self.on_topology(now, topology);
+        }
         if let Role::Primary(primary) = &mut self.role
             && !is_wedged
         {
@@ -280,7 +326,8 @@ impl Agent {
 
     /// Whether anybody reads this primary's log, or is expected to.
     pub fn needs_log(&self) -> bool {
-        self.topology.as_ref().is_some_and(|topology| topology.settings.replicas > 0)
+        self.kept != Kept::NoDisk
+            || self.topology.as_ref().is_some_and(|topology| topology.settings.replicas > 0)
             || matches!(&self.role, Role::Primary(primary) if !primary.is_alone())
             || self.passage(true).is_some()
     }
@@ -292,19 +339,19 @@ impl Agent {
             Role::Spare | Role::Superseded => return Gate::default(),
         };
         let held = self.transit.as_ref().and_then(Transit::held);
-        Gate { shard: self.shard().map(|(id, _)| id), access, sealed: self.seal(), held }
+        Gate { shard: self.shard().map(|(id, _)| id), access, sealed: self.seal(), held, ..Gate::default() }
     }
 
     pub fn duty(&self) -> Duty {
         match &self.role {
             Role::Primary(primary) => {
-                let is_restart =
-                    self.shard().is_some_and(|(_, shard)| shard.succession == Succession::Restart);
-                Duty::Lead { epoch: primary.epoch, is_restart }
+                let is_stale = self.shard().is_some_and(|(_, shard)| shard.is_stale);
+                Duty::Lead { epoch: primary.epoch, is_stale }
             }
             Role::Replica(Replica { pairing, primary_address: Some(primary), .. }) => {
                 Duty::Follow { pairing: *pairing, primary: primary.clone() }
             }
+            Role::Spare if matches!(self.kept, Kept::Unclaimed { .. }) => Duty::Idle,
             Role::Spare if self.position != Some(Position::default()) => Duty::Forget,
             _ => Duty::Idle,
         }
@@ -326,10 +373,15 @@ impl Agent {
     }
 
     pub fn ending(&self, now: Mono) -> Option<Ending> {
+        if let Some(cluster) = self.foreign_cluster() {
+            return Some(Ending::Stranger(cluster));
+        }
         let is_free = match &self.role {
             Role::Superseded => return Some(Ending::Superseded),
             Role::Spare => true,
-            Role::Primary(primary) => primary.is_alone(),
+            Role::Primary(primary) => {
+                primary.is_alone() || self.kept != Kept::NoDisk && primary.is_deserted()
+            }
             Role::Replica(replica) => replica.is_dispensable(now, self.has_resigned),
         };
         (self.stop_by? <= now || is_free).then_some(Ending::Stopped)
@@ -341,6 +393,16 @@ impl Agent {
 
     pub fn position(&self) -> Option<Position> {
         self.position
+    }
+
+    pub fn origin(&self) -> Option<Origin> {
+        self.incarnation?;
+        Some(Origin { cluster: self.topology.as_ref()?.cluster, shard: self.shard()?.0 })
+    }
+
+    fn foreign_cluster(&self) -> Option<ClusterId> {
+        let Kept::Unclaimed { origin, has_keys: true } = self.kept else { return None };
+        (self.topology.as_ref()?.cluster != origin.cluster).then_some(origin.cluster)
     }
 
     fn shard(&self) -> Option<(ShardId, &Shard)> {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
-use seawall_wire::topology::{Epoch, Incarnation, ShardId};
+use seawall_wire::topology::{Epoch, Incarnation, Position, ShardId};
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,6 +15,20 @@ pub struct Gate {
     pub sealed: Option<(Epoch, usize)>,
     /// Slots whose migration may commit at any moment.
     pub held: Option<RangeInclusive<Slot>>,
+    pub storage: Storage,
+}
+
+/// How far the log is on disk.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Storage {
+    pub has_log: bool,
+    pub stored: Position,
+    /// The same for each replica that keeps a log.
+    pub on_replicas: SmallVec<[Position; 2]>,
+    /// `appendfsync always`: every write is confirmed, and waits for the disk.
+    pub is_awaited: bool,
+    pub is_broken: bool,
+    pub is_loading: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -80,6 +94,13 @@ pub struct Need {
     pub frame: u64,
 }
 
+impl Need {
+    #[inline]
+    pub fn is_met_by(self, position: Position) -> bool {
+        self.frame == 0 || position >= Position { epoch: self.epoch, offset: self.frame }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Release {
     Now,
@@ -99,7 +120,13 @@ impl Gate {
     #[inline]
     pub fn release(&self, need: Need, now: Mono) -> Release {
         match self.lease().filter(|lease| lease.epoch == need.epoch) {
-            Some(lease) if lease.covers(now, need.wrote) && lease.confirmed >= need.frame => Release::Now,
+            Some(lease)
+                if lease.covers(now, need.wrote)
+                    && lease.confirmed >= need.frame
+                    && (!self.storage.is_awaited || need.is_met_by(self.storage.stored)) =>
+            {
+                Release::Now
+            }
             _ if self.sealed.is_some_and(|(epoch, _)| epoch == need.epoch) => Release::Now,
             Some(_) => Release::Later,
             None => Release::Never,

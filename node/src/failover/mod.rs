@@ -12,8 +12,8 @@ mod primary;
 mod replica;
 mod transit;
 
-pub use agent::{Agent, Duty, Ending, Identity, STOP_PATIENCE};
-pub use gate::{Access, Gate, Lease, Need, Release};
+pub use agent::{Agent, Duty, Ending, Identity, Origin, STOP_PATIENCE};
+pub use gate::{Access, Gate, Lease, Need, Release, Storage};
 pub use messages::{Ask, Intent, Promise};
 pub use peer::Ack;
 pub use transit::{Passage, Transit};

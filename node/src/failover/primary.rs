@@ -259,9 +259,19 @@ impl Primary {
         self.peers.is_empty()
     }
 
-    /// Every other member has the log up to this frame.
+    /// Whether each other member has said that it is stopping.
+    pub fn is_deserted(&self) -> bool {
+        self.peers.values().all(|peer| peer.intent != Intent::Stay)
+    }
+
+    /// Every other member that could resume has the log up to this frame.
     pub fn log_floor(&self) -> u64 {
-        self.peers.values().map(|peer| peer.acked().frame).min().unwrap_or(self.log_end)
+        self.peers
+            .values()
+            .filter(|peer| !peer.diverged)
+            .map(|peer| peer.acked().frame)
+            .min()
+            .unwrap_or(self.log_end)
     }
 
     fn relied_on(&self) -> impl Iterator<Item = &Peer> {

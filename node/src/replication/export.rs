@@ -9,6 +9,7 @@ use seawall_wire::peer::{Link, LinkReader};
 
 use super::feed::{Progress, copy, receive_ack, send_frames};
 use super::lead::Log;
+use super::messages::Receipt;
 use crate::accept::NewLink;
 use crate::failover::{Passage, Transit};
 
@@ -42,7 +43,7 @@ async fn cut_over<P: Platform>(
     let shared = &*log.replicator.shared;
     let mut copied_at = None;
     loop {
-        let (offset, _, cut_at) = receive_ack(log, progress, reader).await?;
+        let (Receipt { offset, .. }, _, cut_at) = receive_ack(log, progress, reader).await?;
         if progress.complete_from.get().is_none_or(|complete| offset < complete) {
             continue;
         }

@@ -20,7 +20,7 @@ use tokio::sync::Notify;
 use super::backlog::run_bytes;
 use super::export::export;
 use super::lead::Log;
-use super::messages::{FrameHead, Start};
+use super::messages::{FrameHead, Receipt, Start};
 use crate::accept::NewLink;
 use crate::failover::Ack;
 
@@ -150,7 +150,7 @@ pub async fn send_frames<P: Platform>(
             run_lengths: frame.runs.iter().map(|run| run_bytes(run) as u64).collect(),
             completes_copy: last.get() == Some(offset),
             clock: shared.clock.micros(shared.platform.now()),
-            floor: shared.inspect(|agent| agent.log_floor()),
+            floor: log.floor(),
         };
         let mut bytes: Output = frame.runs.into_iter().flatten().collect();
         writer.send_with_bytes(&head, (&mut bytes).take(SLICE_BYTES)).await?;
@@ -170,8 +170,9 @@ async fn receive_acks<P: Platform>(
 ) -> io::Result<()> {
     let (shared, mut is_first) = (&*log.replicator.shared, true);
     loop {
-        let (offset, epoch, at) = receive_ack(log, progress, reader).await?;
+        let (Receipt { offset, stored }, epoch, at) = receive_ack(log, progress, reader).await?;
         if progress.complete_from.get().is_some_and(|complete| offset >= complete) {
+            stored.inspect(|stored| log.on_stored(pairing, *stored));
             // When a predecessor's frame arrived here says nothing about how old its writes are.
             let ack = Ack { frame: offset, cut_at: if epoch == pairing.epoch { at } else { Mono::PAST } };
             shared.step(|agent, now| agent.on_ack(now, pairing, ack));
@@ -183,17 +184,17 @@ async fn receive_acks<P: Platform>(
     }
 }
 
-/// Returns the frame's offset and epoch, and when it was cut.
+/// Also returns the frame's epoch, and when it was cut.
 pub async fn receive_ack<P: Platform>(
     log: &Log<P>,
     progress: &Progress,
     reader: &mut LinkReader<P::Stream>,
-) -> io::Result<(u64, Epoch, Mono)> {
-    let offset: u64 = reader.receive().await?;
+) -> io::Result<(Receipt, Epoch, Mono)> {
+    let receipt @ Receipt { offset, .. } = reader.receive().await?;
     let frame = log.replicator.backlog.borrow().get(offset).map(|frame| (frame.position.epoch, frame.at));
     let (epoch, at) = frame.ok_or_else(|| io::Error::other("the replica acknowledged an unknown frame"))?;
     progress.acknowledged.set(Some(offset));
     progress.idle_ticks.set(0);
     log.trim_wanted.notify_one();
-    Ok((offset, epoch, at))
+    Ok((receipt, epoch, at))
 }

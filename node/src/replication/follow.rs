@@ -7,13 +7,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use seawall_wire::address::Address;
 use seawall_wire::io::Platform;
-use seawall_wire::peer::{Link, LinkReader, Pairing, Purpose};
+use seawall_wire::peer::{Link, LinkReader, LinkWriter, Pairing, Purpose};
 use seawall_wire::topology::Position;
 
 use super::Replicator;
 use super::apply::Work;
 use super::backlog::Frame;
-use super::messages::{FrameHead, Start};
+use super::messages::{FrameHead, Receipt, Start};
+use crate::failover::Storage;
+use crate::shared::Shared;
 use crate::uplink;
 
 /// How long the link may be silent, in failover timeouts. A copy that is given up starts over.
@@ -37,7 +39,7 @@ async fn receive_log<P: Platform>(
     pairing: Pairing,
     mut link: Link<P::Stream>,
 ) -> io::Result<Infallible> {
-    let Replicator { shared, backlog, appliers } = replicator;
+    let Replicator { shared, backlog, appliers, recorder, .. } = replicator;
     let (platform, timeout) = (&shared.platform, shared.timeout());
     let mut last = backlog.borrow().end();
     let opening = async {
@@ -55,16 +57,27 @@ async fn receive_log<P: Platform>(
             return Err(io::Error::other("the log has diverged, and the replica is still eligible"));
         }
     }
-    let mut heard_at = platform.now();
+    let (mut heard_at, mut views) = (platform.now(), shared.view.subscribe());
+    let (Link { reader, writer }, mut receipts) = (&mut link, Receipts { shared, last: None, first: None });
     loop {
         let is_copying = backlog.borrow().end().is_none();
         let patience = timeout * if is_copying { PATIENCE_WHILE_COPYING } else { PATIENCE };
-        let head: FrameHead = platform.timeout(patience, link.receive()).await??;
+        let head: FrameHead = {
+            let mut receiving = std::pin::pin!(platform.timeout(patience, reader.receive()));
+            loop {
+                tokio::select! {
+                    biased;
+                    head = &mut receiving => break head??,
+                    _ = views.changed(), if receipts.lags_behind(last) => receipts.send(writer, last, patience).await?,
+                }
+            }
+        };
         if last.is_some_and(|last| head.position.offset != last.offset + 1) {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "a frame is missing from the log"));
         }
         let now = platform.now();
-        if last.unwrap_or_default() == Position::default() {
+        // A clock that was loaded has been moved on by the wall clock, which may be wrong.
+        if !replicator.has_shard_clock.replace(true) || last.unwrap_or_default() == Position::default() {
             shared.clock.adopt(now, head.clock);
             shared.clock.compare_with_wall(now, platform.unix_time());
         } else {
@@ -72,15 +85,19 @@ async fn receive_log<P: Platform>(
         }
         (heard_at, last) = (now, Some(head.position));
 
-        let runs = receive_runs(platform, &mut link.reader, &head, patience).await?;
+        let runs = receive_runs(platform, reader, &head, patience).await?;
+        if shared.is_disk_behind() {
+            let _ = views.wait_for(|_| !shared.is_disk_behind()).await;
+        }
         appliers.submit(Work::Apply(runs.clone())).await;
+        let runs: Vec<_> = runs.into_iter().map(|run| vec![run]).collect();
+        recorder.on_frame(head.position, &runs, head.completes_copy);
+        if !is_copying || head.completes_copy {
+            receipts.first.get_or_insert(head.position);
+        }
         if !is_copying {
             let mut backlog = backlog.borrow_mut();
-            backlog.push(Frame {
-                position: head.position,
-                at: now,
-                runs: runs.into_iter().map(|run| vec![run]).collect(),
-            });
+            backlog.push(Frame { position: head.position, at: now, runs });
             backlog.trim(now, head.floor, u64::MAX);
             shared.step(|agent, _| agent.on_position(last));
         } else if head.completes_copy {
@@ -92,7 +109,40 @@ async fn receive_log<P: Platform>(
                 agent.on_attached(pairing);
             });
         }
-        platform.timeout(patience, link.send(&head.position.offset)).await??;
+        receipts.send(writer, last, patience).await?;
+    }
+}
+
+struct Receipts<'a, P: Platform> {
+    shared: &'a Shared<P>,
+    /// The first frame on this link with which the copy was complete.
+    first: Option<Position>,
+    /// The offset that was last acknowledged.
+    last: Option<u64>,
+}
+
+impl<P: Platform> Receipts<'_, P> {
+    fn lags_behind(&self, received: Option<Position>) -> bool {
+        self.first.is_some() && self.last != received.map(|position| position.offset)
+    }
+
+    async fn send(
+        &mut self,
+        writer: &mut LinkWriter<P::Stream>,
+        received: Option<Position>,
+        patience: Duration,
+    ) -> io::Result<()> {
+        let Storage { stored, is_awaited, .. } = self.shared.view.borrow().gate.storage;
+        let position = match self.first {
+            Some(first) if is_awaited => received.min(Some(stored)).filter(|position| *position >= first),
+            _ => received,
+        };
+        let Some(offset) = position.map(|it| it.offset).filter(|offset| Some(*offset) > self.last) else {
+            return Ok(());
+        };
+        self.last = Some(offset);
+        let receipt = Receipt { offset, stored: self.shared.config.keeping.has_log().then_some(stored) };
+        self.shared.platform.timeout(patience, writer.send(&receipt)).await?
     }
 }
 
@@ -115,6 +165,7 @@ impl<P: Platform> Replicator<P> {
     pub(super) async fn start_empty(&self) {
         self.drop_copy().await;
         self.appliers.drain().await;
+        self.recorder.on_emptied();
         self.backlog.borrow_mut().reset(Some(Position::default()));
         self.shared.step(|agent, _| agent.on_position(Some(Position::default())));
     }
@@ -122,6 +173,7 @@ impl<P: Platform> Replicator<P> {
     /// Stops serving reads from the copy, and empties the store.
     async fn drop_copy(&self) {
         self.backlog.borrow_mut().reset(None);
+        self.recorder.on_copy_dropped();
         self.shared.step(|agent, _| agent.on_position(None));
         self.shared.store.lanes().fence();
         self.appliers.submit(Work::DropEverything).await;

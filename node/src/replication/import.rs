@@ -16,9 +16,9 @@ use seawall_wire::topology::Epoch;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 
 use super::follow::receive_runs;
-use super::messages::FrameHead;
+use super::messages::{FrameHead, Receipt};
 use crate::failover::{Need, Passage, Release};
-use crate::shared::Shared;
+use crate::shared::{Shared, View};
 
 /// How long the source or a replica may keep an import waiting, in failover timeouts.
 const PATIENCE: u32 = 2;
@@ -26,7 +26,7 @@ const PATIENCE: u32 = 2;
 const MAX_UNCONFIRMED_BYTES: usize = 4 << 20;
 const RECHECK: Duration = Duration::from_millis(5);
 /// An import shares the first worker's lane, and leaves it alone for a moment after this many steps.
-const STEPS_PER_REST: u32 = 4;
+const STEPS_PER_REST: u32 = 16;
 const REST: Duration = Duration::from_millis(1);
 const SLOTS_PER_STEP: usize = 1024;
 /// Imported keys cannot be evicted, so the search for others has to end.
@@ -152,17 +152,25 @@ async fn acknowledge<P: Platform>(
 ) -> io::Result<()> {
     while let Some(applied) = unconfirmed.recv().await {
         confirmation(shared, applied.need).await?;
-        shared.platform.timeout(patience(shared), writer.send(&applied.offset)).await??;
+        shared
+            .platform
+            .timeout(patience(shared), writer.send(&Receipt { offset: applied.offset, stored: None }))
+            .await??;
     }
     Ok(())
 }
 
 async fn confirmation<P: Platform>(shared: &Shared<P>, need: Need) -> io::Result<()> {
-    if need.frame == shared.store.lanes().open_frame() {
+    // The source will drop these keys, which it may have had on disk for long.
+    let is_stored =
+        |view: &View| !shared.config.keeping.has_log() || need.is_met_by(view.gate.storage.stored);
+    if need.frame == shared.store.lanes().open_frame() || !is_stored(&shared.view.borrow()) {
+        shared.disk.sync_soon();
         shared.cut_now.notify_one();
     }
     let (platform, mut views) = (&shared.platform, shared.view.subscribe());
-    let confirmed = views.wait_for(|view| view.gate.release(need, platform.now()) == Release::Now);
+    let confirmed =
+        views.wait_for(|view| view.gate.release(need, platform.now()) == Release::Now && is_stored(view));
     platform.timeout(patience(shared), confirmed).await?.map(drop).map_err(io::Error::other)
 }
 

@@ -1,5 +1,6 @@
 //! A primary's side of replication: opening the log, cutting frames, and keeping what replicas need.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::rc::Rc;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use seawall_store::log::Run;
 use seawall_store::{Authority, Sweep};
 use seawall_wire::io::Platform;
+use seawall_wire::peer::Pairing;
 use seawall_wire::time::Mono;
 use seawall_wire::topology::{Epoch, Incarnation, Position};
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -21,7 +23,7 @@ use super::import;
 use crate::accept::NewLink;
 
 /// How long writes that nobody waits for gather before they are sent.
-const LINGER: Duration = Duration::from_millis(1);
+pub const LINGER: Duration = Duration::from_millis(1);
 
 /// What the cutting loop and the feeds share during one epoch.
 pub struct Log<P: Platform> {
@@ -30,16 +32,18 @@ pub struct Log<P: Platform> {
     pub end: watch::Sender<u64>,
     /// A feed has moved on, or ended.
     pub trim_wanted: Notify,
+    /// How far each replica that keeps a log has it on disk.
+    stored: RefCell<BTreeMap<Incarnation, (Pairing, Position)>>,
 }
 
 pub async fn lead<P: Platform>(
     replicator: &Rc<Replicator<P>>,
     epoch: Epoch,
-    is_restart: bool,
+    is_stale: bool,
     new_links: &mut UnboundedReceiver<NewLink<P>>,
 ) -> Infallible {
     let shared = &*replicator.shared;
-    let end = take_over(replicator, epoch, is_restart).await;
+    let end = take_over(replicator, epoch, is_stale).await;
     tracing::info!(epoch, keys = shared.store.totals().keys, "serving as the shard's primary");
     let _importing = shared.platform.spawn_scoped(import::run(replicator.shared.clone(), epoch));
 
@@ -47,6 +51,7 @@ pub async fn lead<P: Platform>(
         replicator: replicator.clone(),
         end: watch::Sender::new(end),
         trim_wanted: Notify::new(),
+        stored: RefCell::default(),
     });
     let mut feeds = BTreeMap::<Incarnation, Feed>::new();
     let (mut orders, tick) = (shared.orders.subscribe(), shared.tick());
@@ -89,7 +94,7 @@ pub async fn lead<P: Platform>(
 }
 
 /// Returns the offset at which the log ends, once the node may serve.
-async fn take_over<P: Platform>(replicator: &Replicator<P>, epoch: Epoch, is_restart: bool) -> u64 {
+async fn take_over<P: Platform>(replicator: &Replicator<P>, epoch: Epoch, is_stale: bool) -> u64 {
     let shared = &*replicator.shared;
     if replicator.backlog.borrow().end().is_none() {
         replicator.start_empty().await;
@@ -98,6 +103,9 @@ async fn take_over<P: Platform>(replicator: &Replicator<P>, epoch: Epoch, is_res
     replicator.appliers.drain().await;
     let end = replicator.backlog.borrow().end().unwrap_or_default().offset;
     shared.store.lanes().start(end + 1);
+    replicator.leading.set(Some(epoch));
+    replicator.has_shard_clock.set(true);
+    replicator.recorder.is_leading.set(true);
     // A copy that was not eligible may lack invalidations, and keys with a TTL are the cached ones.
     let mut purge = Sweep::of_all_deadlines();
     let mut purge_step = || {
@@ -105,7 +113,7 @@ async fn take_over<P: Platform>(replicator: &Replicator<P>, epoch: Epoch, is_res
         db.act_as(Authority::Primary(epoch), shared.clock.read(shared.platform.now()));
         purge.step(&mut db)
     };
-    while is_restart && purge_step() {
+    while is_stale && purge_step() {
         tokio::task::yield_now().await;
     }
     while let Err(remaining) = shared.step(|agent, now| agent.on_log_opened(now, epoch)) {
@@ -124,9 +132,32 @@ pub fn step_down<P: Platform>(replicator: &Replicator<P>, epoch: Epoch) {
     if !runs.is_empty() {
         replicator.append(epoch, shared.platform.now(), runs);
     }
+    replicator.leading.set(None);
+    replicator.recorder.is_leading.set(false);
+    replicator.recorder.flush_copied();
+    shared.change_storage(|storage| storage.on_replicas.clear());
 }
 
 impl<P: Platform> Log<P> {
+    pub fn on_stored(&self, pairing: Pairing, position: Position) {
+        let (shared, mut stored) = (&self.replicator.shared, self.stored.borrow_mut());
+        if stored.insert(pairing.replica, (pairing, position)) != Some((pairing, position)) {
+            shared.change_storage(|storage| storage.on_replicas = stored.values().map(|it| it.1).collect());
+        }
+    }
+
+    /// No member will ask for a frame up to this one, even after it has restarted from its disk.
+    pub fn floor(&self) -> u64 {
+        let (shared, mut stored) = (&self.replicator.shared, self.stored.borrow_mut());
+        let received = shared.inspect(|agent| {
+            stored.retain(|_, (pairing, _)| agent.leads(*pairing));
+            agent.log_floor()
+        });
+        let own = (shared.config.keeping.has_log() && !stored.is_empty())
+            .then(|| shared.view.borrow().gate.storage.stored);
+        stored.values().map(|it| it.1).chain(own).map(|position| position.offset).fold(received, u64::min)
+    }
+
     /// Writes are logged only while somebody needs that. Nobody may resume across the gap.
     fn keep_if(&self, is_needed: bool, epoch: Epoch) {
         let lanes = self.replicator.shared.store.lanes();
@@ -149,7 +180,7 @@ impl<P: Platform> Log<P> {
     fn trim(&self, now: Mono, acknowledged: Option<u64>) {
         let Replicator { shared, backlog, .. } = &*self.replicator;
         let mut backlog = backlog.borrow_mut();
-        backlog.trim(now, shared.inspect(|agent| agent.log_floor()), acknowledged.unwrap_or(u64::MAX));
+        backlog.trim(now, self.floor(), acknowledged.unwrap_or(u64::MAX));
         shared.throttle(backlog.is_over_budget());
     }
 }
@@ -158,6 +189,7 @@ impl<P: Platform> Replicator<P> {
     fn append(&self, epoch: Epoch, at: Mono, runs: Vec<Run>) -> u64 {
         let mut backlog = self.backlog.borrow_mut();
         let position = Position { epoch, offset: backlog.end().unwrap_or_default().offset + 1 };
+        self.recorder.on_frame(position, &runs, false);
         backlog.push(Frame { position, at, runs });
         self.shared.step(|agent, _| agent.on_position(Some(position)));
         position.offset

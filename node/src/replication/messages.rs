@@ -2,7 +2,7 @@
 //!
 //! The replica opens with its position, or `None` if its copy is incomplete. The primary answers
 //! with a [`Start`] and then sends frames, each a [`FrameHead`] followed by its runs. The replica
-//! acknowledges with the offset of the last frame that it has received.
+//! acknowledges with a [`Receipt`].
 
 use seawall_wire::topology::Position;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,14 @@ pub enum Start {
     Copy,
     /// The replica cannot resume, but keeps its copy until it is no longer eligible.
     NotYet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The last frame that it has received, or under `appendfsync always` synced.
+    pub offset: u64,
+    /// How far its disk has the log, if it keeps one.
+    pub stored: Option<Position>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ pub use kind::Kind;
 use kind::Kind::{Bytes, Int};
 use kind::{COUNT, FLAG};
 
-use crate::{Config, Policy};
+use crate::{Config, Fsync, Keeping, Policy};
 
 pub struct Setting {
     /// Its name, and then its aliases.
@@ -63,6 +63,7 @@ settings! {
     |config|
     maxmemory ["maxmemory"] Bytes => config.maxmemory.min(i64::MAX as u64) as i64;
     maxmemory_policy ["maxmemory-policy"] Kind::Choice(&Policy::NAMES) => config.maxmemory_policy.number.into();
+    appendfsync      ["appendfsync"]                Kind::Choice(&Fsync::NAMES) => if let Keeping::Log(fsync) = config.keeping { fsync } else { Fsync::EverySecond } as i64;
     keyspace_events  ["notify-keyspace-events"]     Kind::Events       => 0;
     slowlog_micros   ["slowlog-log-slower-than"]    Int(-1, i64::MAX)  => 10_000;
     slowlog_len      ["slowlog-max-len"]            Int(0, 100_000)    => 128;
@@ -73,6 +74,10 @@ settings! {
 }
 
 impl Settings {
+    pub fn fsync(&self) -> Fsync {
+        Fsync::ALL[self.appendfsync.get() as usize]
+    }
+
     pub fn slowlog_threshold(&self) -> Duration {
         self.slowlog_micros.get().try_into().map_or(Duration::MAX, Duration::from_micros)
     }

@@ -89,6 +89,16 @@ impl Spaces {
         (0..DATABASES as Database).find(|&database| self.get(database) == Space::of(slot)).unwrap_or(0)
     }
 
+    pub fn numbers(&self) -> [u8; DATABASES] {
+        self.0.each_ref().map(|number| number.load(Relaxed))
+    }
+
+    /// `None` unless `numbers` has each space once.
+    pub fn restore(&self, numbers: &[u8]) -> Option<()> {
+        let is_sound = numbers.len() == DATABASES && (0..DATABASES as u8).all(|it| numbers.contains(&it));
+        is_sound.then(|| self.0.iter().zip(numbers).for_each(|(space, number)| space.store(*number, Relaxed)))
+    }
+
     pub fn swap(&self, one: Database, other: Database) {
         let (one, other) = (&self.0[usize::from(one)], &self.0[usize::from(other)]);
         one.store(other.swap(one.load(Relaxed), Relaxed), Relaxed);

@@ -51,6 +51,10 @@ enum Suite {
     Failover,
     /// Slots moving and a replica syncing under load, against Valkey
     Moves,
+    /// Saving and loading a data set, against Valkey
+    Disk,
+    /// Writes with a log that is synced each second, against Valkey
+    Logged,
     /// Failovers under load that saturates both cores
     Soak,
     /// An idle node's memory, and an idle cluster's CPU
@@ -126,6 +130,8 @@ fn main() -> anyhow::Result<()> {
         Suite::Threads => suites::threads::run(options, &workloads.threads),
         Suite::Failover => suites::failover::run(options, &workloads.failover),
         Suite::Moves => suites::moves::run(options, &workloads.moves),
+        Suite::Disk => suites::disk::run(options, &workloads.disk),
+        Suite::Logged => suites::throughput::run(options, &workloads.replicated, suites::disk::logging),
         Suite::Soak => suites::soak::run(options, &workloads.soak),
         Suite::Leader => suites::leader::run(options),
         Suite::Idle => suites::idle::run(options),

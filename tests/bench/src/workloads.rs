@@ -23,6 +23,7 @@ pub struct Workloads {
     pub memory: Vec<Footprint>,
     pub failover: Vec<Fault>,
     pub moves: Vec<Transfer>,
+    pub disk: Vec<Footprint>,
 }
 
 #[derive(Deserialize)]

@@ -180,7 +180,7 @@ pub struct Restart {
 pub enum Holding {
     /// It was the primary or eligible in this epoch until this time, and has not started over since.
     CopyUntil(Epoch, Duration),
-    /// It has taken part in a full sync since it was last eligible.
+    /// It has taken part in a full sync since it was last eligible, or has loaded its disk.
     Uncertain,
 }
 
@@ -212,6 +212,8 @@ pub struct History {
     pub tick: Duration,
     /// Whether anything but hand-overs and orderly stops was done to the cluster.
     pub faulted: bool,
+    /// Whether every write was to be synced, and every node has kept its disk and its place.
+    pub is_durable: bool,
     pub operations: Vec<Operation>,
     pub hits: Vec<Sighting>,
     pub invalidations: Vec<Sighting>,

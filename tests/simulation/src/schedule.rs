@@ -8,6 +8,7 @@ use std::time::Duration;
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
+use seawall_node::{Fsync, Keeping};
 use seawall_wire::topology::ShardId;
 
 use crate::platform::{Cut, LinkKind, Machine, PausePoint};
@@ -24,6 +25,11 @@ pub fn run(seed: u64, detail: Detail) -> Report {
     let is_crowded = seed % 7 < 2;
     shape.router |= is_crowded;
     shape.spares += usize::from(reshapes) * usize::from(1 + shape.replicas);
+    if seed % 3 == 1 {
+        let (log, snapshots) = (Keeping::Log, Keeping::Snapshots(ms(1500)));
+        shape.keeping =
+            weighted(&mut rng, &[(log(Fsync::Always), 5), (log(Fsync::EverySecond), 4), (snapshots, 1)]);
+    }
     let mut cluster = Cluster::unstarted(seed, shape);
     cluster.detail = Some(detail);
     let strangers = rng.random_bool(0.08).then(|| cluster.start_strangers());
@@ -58,6 +64,7 @@ fn any_shape(rng: &mut SmallRng) -> Shape {
         weighted(rng, &[((500, 10), 60), ((500, 3), 24), ((250, 5), 8), ((1000, 20), 8)]);
     Shape {
         is_unsharded: false,
+        keeping: Keeping::Nothing,
         shards: weighted(rng, &[(1, 66), (2, 20), (3, 8), (4, 3), (5, 3)]),
         replicas: weighted(rng, &[(0, 6), (1, 50), (2, 44)]),
         sentinels: weighted(rng, &[(1, 44), (2, 4), (3, 46), (4, 2), (5, 4)]),
@@ -188,6 +195,9 @@ impl Schedule {
 
     fn inject(&mut self) {
         let (victim, span) = (self.victim(), self.span());
+        if self.cluster.shape.keeping != Keeping::Nothing && self.rng.random_bool(0.3) {
+            return self.try_the_disks(victim, span);
+        }
         match self.rng.random_range(0..100) {
             0..32 => self.cut_links(victim, span),
             32..52 => self.stop(victim, span),
@@ -205,6 +215,20 @@ impl Schedule {
                 self.cluster.jump_wall_clock(victim, if self.rng.random_bool(0.7) { by_ms } else { -by_ms });
             }
             _ => self.cluster.hang_dns(span * 2),
+        }
+    }
+
+    fn try_the_disks(&mut self, victim: Machine, span: Duration) {
+        match self.rng.random_range(0..10) {
+            0..4 => self.cluster.nodes().into_iter().for_each(|node| self.cluster.ask_to_save(node)),
+            4..6 if self.cluster.nodes().contains(&victim) => self.cluster.fill_disk(victim, span),
+            _ => {
+                let shard = self.any_shard();
+                for node in self.cluster.members(shard) {
+                    self.cluster.cut_power(node);
+                    self.restart_after(node, span / 2);
+                }
+            }
         }
     }
 

@@ -10,6 +10,7 @@ mod os;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -59,6 +60,11 @@ pub trait Platform: Clone + Send + Sync + 'static {
     /// Opens or creates a file and its directory, and locks it against other processes.
     fn open(&self, path: &Path) -> io::Result<Self::File>;
 
+    /// Replaces `to` in one step, which survives a crash once this has returned.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// A file that is not there is no error.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
     /// Makes a primary leave read leases standing when their key changes, which breaks P4. A
     /// simulation says so to prove that its checker would notice.
     fn omits_recalls(&self) -> bool {
@@ -95,6 +101,8 @@ pub trait File: Send + Sync + 'static {
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()>;
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// A hint that these bytes will soon be synced.
+    fn start_writeback(&self, _bytes: Range<u64>) {}
 }
 
 #[derive(Debug)]

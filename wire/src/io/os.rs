@@ -3,7 +3,7 @@
 use std::fs::{self, TryLockError};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -110,9 +110,9 @@ impl Platform for Os {
     }
 
     fn open(&self, path: &Path) -> io::Result<fs::File> {
-        let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-        fs::create_dir_all(directory)?;
-        let file = fs::File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        fs::create_dir_all(directory_of(path))?;
+        let file =
+            fs::File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
         file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => io::Error::new(
                 io::ErrorKind::ResourceBusy,
@@ -121,9 +121,27 @@ impl Platform for Os {
             TryLockError::Error(error) => error,
         })?;
         // Syncing the file later does not make its name durable.
-        fs::File::open(directory)?.sync_all()?;
-        Ok(file)
+        sync_name(path).map(|()| file)
     }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to).and_then(|()| sync_name(to))
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        match fs::remove_file(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome.and_then(|()| sync_name(path)),
+        }
+    }
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+}
+
+fn sync_name(path: &Path) -> io::Result<()> {
+    fs::File::open(directory_of(path))?.sync_all()
 }
 
 impl File for fs::File {
@@ -145,6 +163,13 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    /// Linux starts to write the dirty pages that it is told will not be needed.
+    #[cfg(target_os = "linux")]
+    fn start_writeback(&self, bytes: std::ops::Range<u64>) {
+        let len = std::num::NonZero::new(bytes.end - bytes.start);
+        let _ = rustix::fs::fadvise(self, bytes.start, len, rustix::fs::Advice::DontNeed);
     }
 }
 

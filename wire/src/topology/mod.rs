@@ -105,7 +105,7 @@ pub enum Succession {
     Promotion,
     /// The old primary stopped serving first, so its successor need not wait out its promise.
     HandOver,
-    /// Every current copy was lost. The primary's own may lack invalidations.
+    /// Every current copy was lost from memory.
     Restart,
 }
 
@@ -118,6 +118,8 @@ pub struct Shard {
     pub version: u64,
     pub epoch: Epoch,
     pub succession: Succession,
+    /// It has restarted from a copy that had been removed, and so may lack invalidations.
+    pub is_stale: bool,
     pub primary: Process,
     /// The replicas that hold every confirmed write, and so may be promoted. Sorted.
     pub eligible: Vec<Process>,

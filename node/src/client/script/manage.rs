@@ -1,5 +1,6 @@
 //! `SCRIPT` and `FUNCTION`.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use seawall_script::{Name, Policy, ScriptFlags, Source, dump, library_name};
@@ -61,6 +62,11 @@ impl<P: Platform> Connection<P> {
         };
         if answer.out.is_empty() {
             answer.ok();
+        }
+        if spec.is(Flags::WRITE) && !worker.shared.is_clustered() && changed.is_ok() {
+            worker.shared.disk.have_libraries_changed.store(true, Relaxed);
+            worker.shared.cut_soon.notify_one();
+            run.touch(self.reply.out.len(), Flags::WRITE);
         }
         let edit = catalog.lock().last_pending();
         Ok(changed.map(|()| self.reply_when_committed(run, answer.out, edit)))

@@ -122,7 +122,10 @@ impl Db<'_> {
                 }
             }
         }
+        self.reach(0);
         spaces.swap(one, other);
+        let (data, context) = self.slot(0);
+        context.journal.record(0, &mut data.stamp, &[], Effect::Spaces(&spaces.numbers()));
         self.select(self.database);
         for (from, to, mut interest) in moving {
             let to = to.slot(self.context.store.slot_of(&interest.key, interest.hash));

@@ -1,6 +1,7 @@
 //! Applies a frame's effects on a replica.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use seawall_wire::command::{self, Command};
 use seawall_wire::resp::{OwnedArgs, Reply, parse_int};
@@ -12,7 +13,7 @@ use crate::clock::Deadline;
 use crate::collections::Pack;
 use crate::commands::{self, MAX_FIELD_DEADLINE};
 use crate::db::{Call, Db};
-use crate::key::{Key, KeyRef};
+use crate::key::{Key, KeyMark, KeyRef};
 use crate::memory::NewItem;
 use crate::notes::Note;
 use crate::space::{STORE_SLOTS, Space};
@@ -176,7 +177,11 @@ impl Applier {
                     Staged { object, deadline: head.deadline, usage: head.usage, patches: Vec::new(), relay };
                 self.absorb(db, staged, effect, located)?;
             }
+            Kind::Spaces => db.context.store.spaces.restore(body).ok_or(Malformed)?,
             Kind::Clone => {
+                if Arc::strong_count(&db.context.store.copiers) > 1 {
+                    db.context.store.cloned.lock().push(KeyMark::new(key.slot, key.hash));
+                }
                 let (source, mut bytes) = (Key { bytes: body, hash: db.key(body).hash, ..key }, Vec::new());
                 let found = db
                     .entry(source)
@@ -225,7 +230,7 @@ impl Applier {
                 self.staged.extract_if((key.slot, Vec::new())..(key.slot + 1, Vec::new()), |_, _| true);
             of_slot.for_each(|(_, staged)| litter.discard(staged.object));
         }
-        if matches!(effect.head.kind, Kind::Stage | Kind::Fill | Kind::Unstage) {
+        if matches!(effect.head.kind, Kind::Stage | Kind::Fill | Kind::Unstage | Kind::Spaces) {
             return Ok(false);
         }
         let Some(mut staged) = self.staged.remove(&name) else { return Ok(false) };

@@ -11,6 +11,8 @@ use seawall_wire::slot::Slot;
 
 use super::effect::{Effect, Head, Kind, Origin, Received};
 use super::lanes::{Run, next_stamp};
+use crate::key::KeyMark;
+use crate::memory::Item;
 use crate::notes::Note;
 use crate::slot::SlotData;
 use crate::space::slots_of;
@@ -34,6 +36,8 @@ pub struct Copier {
     end: Slot,
     stamp: u64,
     frozen: Vec<Frozen>,
+    /// For a disk, the keys to send again; see [`Store::cloned`].
+    again: Option<Vec<KeyMark>>,
     _counted: Arc<()>,
 }
 
@@ -49,6 +53,12 @@ impl Copier {
         Self::of_places(store, &(0..=PLACES as Slot - 1))
     }
 
+    /// This one also works on a replica, if no frame is being applied during a step.
+    pub fn for_disk(store: &Store) -> Self {
+        store.cloned.lock().clear();
+        Self { again: Some(Vec::new()), ..Self::new(store) }
+    }
+
     /// The receiver then needs only the frames' effects [`within`] these hash slots or pseudo-slots.
     pub fn of_places(store: &Store, places: &RangeInclusive<Slot>) -> Self {
         let slots = slots_of(places);
@@ -59,21 +69,31 @@ impl Copier {
             table: None,
             stamp: 0,
             frozen: Vec::new(),
+            again: None,
             _counted: store.copiers.clone(),
         }
     }
 
     pub fn is_done(&self) -> bool {
-        self.cursor.is_none() && self.frozen.is_empty()
+        self.cursor.is_none() && self.frozen.is_empty() && self.again.iter().all(Vec::is_empty)
     }
 
     /// The next keys, as a run of the open frame. Call it from the thread that cuts.
     pub fn step(&mut self, store: &Store) -> Run {
         let mut out = Output::default();
         let wanted = SEGMENT_ITEMS.min(2 * STEP_BYTES / store.totals().typical_item_bytes().max(1));
+        if let Some(again) = &mut self.again {
+            again.append(&mut store.cloned.lock());
+            if self.stamp == 0 {
+                self.send_spaces(store, &mut out);
+            }
+        }
         while out.len() < STEP_BYTES {
             match (self.frozen.pop(), self.cursor) {
                 (Some(frozen), _) => self.send_piece(frozen, store, &mut out),
+                (None, _) if let Some(key) = self.again.as_mut().and_then(Vec::pop) => {
+                    self.send_again(key, store, &mut out)
+                }
                 (None, Some(cursor)) => self.send_some(cursor, wanted, store, &mut out),
                 (None, None) => break,
             }
@@ -122,19 +142,31 @@ impl Copier {
         out: &mut Output,
     ) -> Option<u32> {
         let (slot, SlotData { items, stamp, .. }) = (cursor.slot, data);
-        items.scan(cursor.position, wanted, &store.hasher, |item| {
-            let origin = Origin { stamp: next_stamp(&mut self.stamp, stamp), slot, joined: false };
-            let Value::Object(object) = item.value() else {
-                return Effect::Put(item).encode(|_| origin, item.key(), out);
-            };
-            Head::of_item(origin, Kind::Open, item).encode_piece(item.key(), &Bytes::new(), false, out);
-            self.frozen.push(Frozen {
-                slot,
-                key: item.key().to_vec(),
-                object: object.clone(),
-                next_piece: 0,
-            });
-        })
+        items.scan(cursor.position, wanted, &store.hasher, |item| self.send_item(item, slot, stamp, out))
+    }
+
+    #[inline]
+    fn send_item(&mut self, item: Item<'_>, slot: Slot, slot_stamp: &mut u64, out: &mut Output) {
+        let origin = Origin { stamp: next_stamp(&mut self.stamp, slot_stamp), slot, joined: false };
+        let Value::Object(object) = item.value() else {
+            return Effect::Put(item).encode(|_| origin, item.key(), out);
+        };
+        Head::of_item(origin, Kind::Open, item).encode_piece(item.key(), &Bytes::new(), false, out);
+        self.frozen.push(Frozen { slot, key: item.key().to_vec(), object: object.clone(), next_piece: 0 });
+    }
+
+    fn send_again(&mut self, key: KeyMark, store: &Store, out: &mut Output) {
+        let SlotData { items, stamp, .. } = &mut *store.lock(key.slot());
+        items
+            .find_marked(key, &store.hasher)
+            .into_iter()
+            .for_each(|item| self.send_item(item, key.slot(), stamp, out));
+    }
+
+    fn send_spaces(&mut self, store: &Store, out: &mut Output) {
+        let stamp = &mut store.lock(0).stamp;
+        let origin = Origin { stamp: next_stamp(&mut self.stamp, stamp), slot: 0, joined: false };
+        Effect::Spaces(&store.spaces.numbers()).encode(|_| origin, &[], out);
     }
 
     fn send_piece(&mut self, frozen: Frozen, store: &Store, out: &mut Output) {

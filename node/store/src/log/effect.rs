@@ -44,6 +44,8 @@ pub enum Effect<'a> {
     Note(Note, Option<Deadline>, &'a [u8]),
     /// Keeps the key's value as a stale one until then.
     Retire(Deadline),
+    /// Which space each database has, after a `SWAPDB`. It belongs to slot 0.
+    Spaces(&'a [u8]),
     /// One of the kinds by which an import is relayed, with its body. The origin is filled in.
     Relay(&'a Head, &'a [u8]),
 }
@@ -88,9 +90,10 @@ pub enum Kind {
     Install,
     /// Drops every value that was staged and not installed, in any slot.
     Unstage,
+    Spaces,
 }
 
-const KINDS: [Kind; 15] = [
+const KINDS: [Kind; 16] = [
     Kind::Put,
     Kind::Open,
     Kind::Piece,
@@ -106,6 +109,7 @@ const KINDS: [Kind; 15] = [
     Kind::Fill,
     Kind::Install,
     Kind::Unstage,
+    Kind::Spaces,
 ];
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -226,6 +230,10 @@ impl Effect<'_> {
             }
             Self::Retire(until) => {
                 Head { deadline: Some(until), ..Head::new(first, Kind::Retire) }.encode(key, 0, out)
+            }
+            Self::Spaces(spaces) => {
+                Head::new(first, Kind::Spaces).encode(key, spaces.len(), out);
+                out.push(spaces);
             }
             Self::Relay(head, body) => {
                 Head { origin: first, ..*head }.encode(key, body.len(), out);

@@ -73,7 +73,7 @@ impl Relayed {
     #[cold]
     pub fn apply(&mut self, db: &mut Db<'_>, effect: &Received<'_>, key: Key<'_>) -> Result<(), Malformed> {
         let (Received { head, body, .. }, store) = (*effect, db.context.store);
-        let name = (key.slot, key.bytes.to_vec());
+        let (name, before) = ((key.slot, key.bytes.to_vec()), self.0.len());
         match head.kind {
             Kind::Stage => {
                 let hasher = store.hasher.derive(db.random().u64(..));
@@ -86,13 +86,18 @@ impl Relayed {
             Kind::Install if let Some(object) = self.0.remove(&name) => {
                 db.entry(key).put_used(NewValue::Object(object), head.deadline, head.usage);
             }
-            Kind::Unstage => self.abandon(store),
+            Kind::Unstage => {
+                self.abandon(store);
+                return Ok(());
+            }
             _ => {}
         }
+        store.in_transit.fetch_add(self.0.len() as i64 - before as i64, Relaxed);
         Ok(())
     }
 
     pub fn abandon(&mut self, store: &Store) {
+        store.in_transit.fetch_sub(self.0.len() as i64, Relaxed);
         std::mem::take(&mut self.0).into_values().for_each(|object| store.litter.discard(object));
     }
 }

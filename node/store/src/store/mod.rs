@@ -22,7 +22,7 @@ use crate::events::{Class, Observer};
 use crate::eviction::Evictor;
 use crate::expiry::Dues;
 use crate::foreign::Foreign;
-use crate::key::{KeyHasher, KeyRef};
+use crate::key::{KeyHasher, KeyMark, KeyRef};
 use crate::litter::Litter;
 use crate::log::Lanes;
 use crate::memory::{Arena, Items, Pool, prefetch};
@@ -64,6 +64,7 @@ pub struct Store {
     pub(crate) compaction: Box<Mutex<Compaction>>,
     pub(crate) big_keys: Box<BigKeys>,
     pub(crate) mode: Mode,
+    has_stable_slots: bool,
     pub(crate) hasher: KeyHasher,
     pub(crate) spaces: Spaces,
     pub(crate) lanes: Lanes,
@@ -78,6 +79,9 @@ pub struct Store {
     /// Each copy stream that is under way holds a clone.
     pub(crate) copiers: Arc<()>,
     pub(crate) copies_begun: AtomicU64,
+    pub(crate) in_transit: AtomicI64,
+    /// Keys that the log has cloned while a replica was being copied, perhaps from one that the copy lacks.
+    pub(crate) cloned: Box<Mutex<Vec<KeyMark>>>,
     pub(crate) load: SharedLoad,
     pub(crate) tickets: Box<AtomicU64>,
     pub rules: Rules,
@@ -106,6 +110,7 @@ impl Store {
             compaction: Box::default(),
             big_keys: Box::default(),
             mode,
+            has_stable_slots: mode == Mode::Cluster,
             lanes: Lanes::new(lanes, hasher.derive(0).hash(&[])),
             hasher,
             spaces: Spaces::default(),
@@ -118,12 +123,24 @@ impl Store {
             gauge: OnceLock::new(),
             copiers: Arc::default(),
             copies_begun: AtomicU64::new(0),
+            in_transit: AtomicI64::new(0),
+            cloned: Box::default(),
             load: SharedLoad::default(),
             tickets: Box::default(),
             rules: Rules::default(),
             ledger: Ledger::new(memory_limit).into(),
             last_token: Box::default(),
         }
+    }
+
+    /// For a log that another process will read, whose hashes are different.
+    pub fn with_stable_slots(self) -> Self {
+        Self { has_stable_slots: true, ..self }
+    }
+
+    /// Whether the log has begun large values that it has yet to install. A copy would lack their start.
+    pub fn has_values_in_transit(&self) -> bool {
+        self.in_transit.load(Relaxed) > 0
     }
 
     /// Takes a lane, for one batch of work. It acts for a replica until told otherwise.
@@ -243,10 +260,10 @@ impl Store {
         Class::from_bits_retain(self.observed.load(Relaxed))
     }
 
-    /// A standalone store shows nobody its slots, and so takes them from bits that no table looks at.
+    /// A store that shows nobody its slots takes them from bits that no table looks at.
     #[inline(always)]
     pub(crate) fn slot_of(&self, key: &[u8], hash: u64) -> Slot {
-        if self.mode == Mode::Cluster { key_slot(key) } else { (hash >> 16) as Slot % SLOT_COUNT as Slot }
+        if self.has_stable_slots { key_slot(key) } else { (hash >> 16) as Slot % SLOT_COUNT as Slot }
     }
 
     /// Starts loading a key's slot, which is the first of the three sweeps.

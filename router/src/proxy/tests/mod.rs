@@ -52,8 +52,17 @@ pub fn appoint(topology: &mut Topology, shard: usize, port: u16, succession: Suc
     let (slots, primary) = ([0..=5460, 5461..=10922, 10923..=16383], topology::Process { name, incarnation });
     let slots = vec![slots[shard].clone()];
     let databases = (1..16).filter(|database| usize::from(*database) % 3 == shard).collect();
-    let new =
-        Shard { slots, databases, version: epoch, epoch, succession, primary, eligible: vec![], restarts: 0 };
+    let new = Shard {
+        slots,
+        databases,
+        version: epoch,
+        epoch,
+        succession,
+        primary,
+        eligible: vec![],
+        restarts: 0,
+        is_stale: false,
+    };
     topology.shards.splice(shard..topology.shards.len().min(shard + 1), [new]);
 }
 

@@ -1,6 +1,7 @@
 //! One module for each suite.
 
 pub mod caching;
+pub mod disk;
 pub mod failover;
 pub mod full;
 pub mod hits;

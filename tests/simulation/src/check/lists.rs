@@ -82,6 +82,12 @@ fn judge_absence(history: &History, write: &Write, read: &Read, reads: &[Read]) 
     if !history.faulted && *read.epochs.end() > write.epoch {
         return broken(Promise::PlannedChangesLoseNothing, "though every change was planned".into());
     }
+    if history.is_durable
+        && write.operation.reply().is_some()
+        && read.operation.called >= write.operation.ended
+    {
+        return broken(Promise::Durability, "though every write was synced".into());
+    }
     if passed(Succession::Restart, read) {
         return Ok(());
     }

@@ -43,6 +43,8 @@ pub enum Promise {
     EmptyNeverOverwrites,
     NoStaleFill,
     RisingTokens,
+    /// Under `appendfsync always`, no acknowledged write is lost.
+    Durability,
     /// Nothing is applied twice, torn, reordered or made up.
     Integrity,
 }
@@ -71,6 +73,7 @@ impl fmt::Display for Violation {
             Promise::EmptyNeverOverwrites => "P7",
             Promise::NoStaleFill => "the promise of fill leases",
             Promise::RisingTokens => "the order of fencing tokens",
+            Promise::Durability => "durability",
             Promise::Integrity => "integrity",
         };
         write!(f, "{name} is broken: {}", self.detail)

@@ -29,6 +29,13 @@ impl Cluster {
         self.cut_power(machine);
         self.fault("lost disks", format!("lose the disk of {}", self.name(machine)));
         self.host(machine).disk.lose_everything();
+        self.history.is_durable &= !self.nodes().contains(&machine);
+    }
+
+    /// For that long, a write that would make a file longer is cut short and fails.
+    pub fn fill_disk(&mut self, machine: Machine, span: Duration) {
+        self.fault("full disks", format!("fill the disk of {} for {span:?}", self.name(machine)));
+        self.host(machine).disk.fill_until(self.now() + span);
     }
 
     /// The sentinels come back with empty disks, and so found another cluster at the same addresses.

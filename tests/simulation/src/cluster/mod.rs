@@ -19,6 +19,7 @@ use std::time::{Duration, SystemTime};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use roles::{Host, Life, Role};
+use seawall_node::{Fsync, Keeping};
 use seawall_wire::topology::{Member, Settings, Shard, ShardId, Topology};
 use watch::Watch;
 
@@ -44,6 +45,7 @@ pub struct Shape {
     pub spares: usize,
     pub router: bool,
     pub is_unsharded: bool,
+    pub keeping: Keeping,
     pub failover_timeout: Duration,
     /// The length of a step. A packet takes one step, and now and then two.
     pub tick: Duration,
@@ -59,6 +61,7 @@ impl Shape {
             spares: 0,
             router: false,
             is_unsharded: false,
+            keeping: Keeping::Nothing,
             failover_timeout: ms(500),
             tick: ms(2),
         }
@@ -129,6 +132,7 @@ impl Cluster {
             history: History {
                 failover_timeout: shape.failover_timeout,
                 tick: shape.tick,
+                is_durable: shape.keeping == Keeping::Log(Fsync::Always),
                 ..History::default()
             },
             timeline: Vec::new(),

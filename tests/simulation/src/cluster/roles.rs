@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rand::RngExt;
-use seawall_node::Node;
+use seawall_node::{Keeping, Node};
 use seawall_router::Router;
 use seawall_sentinel::Sentinel;
 use seawall_wire::address::{Address, Name};
@@ -260,8 +260,10 @@ impl Cluster {
             maxmemory: 1 << 30,
             maxmemory_policy: Default::default(),
             rules: Vec::new(),
-            dir: (!machine.0.is_multiple_of(4)).then(|| "data".into()),
-            hot_reads: HOT_READS,
+            dir: (self.shape.keeping != Keeping::Nothing || !machine.0.is_multiple_of(4))
+                .then(|| "data".into()),
+            keeping: self.shape.keeping,
+hot_reads: HOT_READS,
         };
         let recorder = (!host.is_stranger).then(|| self.watch.lease_recorder(machine));
         async move {

@@ -56,6 +56,11 @@ impl Cluster {
     }
 
     #[track_caller]
+    pub fn ask_to_save(&mut self, node: Machine) {
+        self.tally.add("snapshots asked for", 1);
+        self.begin(node, &["BGSAVE"]);
+    }
+
     pub fn wait_for<T>(&mut self, pending: &Pending<T>) -> T {
         self.run_until("a client is done", |_| pending.is_done());
         pending.take().expect("it is done")
@@ -76,6 +81,7 @@ impl Cluster {
 
     /// `seawall cluster abandon`.
     pub fn abandon(&mut self, shard: ShardId) -> Pending<Result<(), String>> {
+        self.history.is_durable = false;
         self.ask_sentinels(Request::Abandon(shard))
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use seawall_node::Keeping;
 use seawall_wire::topology::{Epoch, Incarnation, Migration, Shard, ShardId, Succession, Topology};
 
 use super::Cluster;
@@ -20,6 +21,8 @@ pub const RESUME: &str = "a replica resumes the log";
 
 /// How long after a fault ends its effects may linger, counted in failover timeouts.
 const SETTLING: u32 = 2;
+/// How long it may take a node to notice that its disk has room again.
+const DISK_RECOVERY: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Watch {
@@ -128,7 +131,8 @@ impl Cluster {
             let life = life.filter(|life| !self.host(self.lives[*life].process.machine).is_stranger);
             let life = life.expect("members are this cluster's nodes");
             if self.watch.incarnations.insert(member.incarnation, life).is_none() {
-                self.lives[life].holding = None;
+                self.lives[life].holding =
+                    (self.shape.keeping != Keeping::Nothing).then_some(Holding::Uncertain);
             }
         }
         if self.watch.first_keys.is_empty() {
@@ -250,6 +254,11 @@ impl Cluster {
                 .filter(|it| it.process.is_alive() && !it.is_stopping)?;
             since = since
                 .max(life.process.troubled_until())
+                .max(
+                    Some(life.process.disk.full_until())
+                        .filter(|it| !it.is_zero())
+                        .map_or(since, |it| it + DISK_RECOVERY),
+                )
                 .max(self.world.clear_from(primary, life.process.machine));
         }
         Some(since)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use seawall_wire::io::File;
@@ -11,20 +12,42 @@ use seawall_wire::io::File;
 use super::Process;
 
 #[derive(Clone, Default)]
-pub struct Disk(Arc<Mutex<BTreeMap<PathBuf, Arc<Mutex<Contents>>>>>);
+pub struct Disk {
+    files: Arc<Mutex<BTreeMap<PathBuf, Arc<Mutex<Contents>>>>>,
+    full_until: Arc<Mutex<Duration>>,
+}
 
 impl Disk {
+    pub fn full_until(&self) -> Duration {
+        *self.full_until.lock()
+    }
+
+    pub fn fill_until(&self, true_time: Duration) {
+        *self.full_until.lock() = true_time;
+    }
+
     pub(super) fn open(&self, path: &Path, by: &Arc<Process>) -> OpenFile {
-        let contents = Arc::clone(self.0.lock().entry(path.to_owned()).or_default());
-        OpenFile { contents, owner: Arc::downgrade(by) }
+        let contents = Arc::clone(self.files.lock().entry(path.to_owned()).or_default());
+        // A node that could not store its name would exit.
+        let full_until =
+            if path.ends_with("node-name") { Arc::default() } else { Arc::clone(&self.full_until) };
+        OpenFile { contents, owner: Arc::downgrade(by), full_until }
+    }
+
+    /// Without a new name, the file goes.
+    pub(super) fn rename(&self, from: &Path, to: Option<&Path>, by: &Process) -> io::Result<()> {
+        let mut files = by.is_alive().then(|| self.files.lock()).ok_or_else(ended)?;
+        let renamed = to.map(Path::to_owned).zip(files.remove(from));
+        files.extend(renamed);
+        Ok(())
     }
 
     pub fn lose_unsynced_writes(&self) {
-        self.0.lock().values().for_each(|contents| contents.lock().roll_back());
+        self.files.lock().values().for_each(|contents| contents.lock().roll_back());
     }
 
     pub fn lose_everything(&self) {
-        self.0.lock().clear();
+        self.files.lock().clear();
     }
 }
 
@@ -68,14 +91,19 @@ impl Contents {
 pub struct OpenFile {
     contents: Arc<Mutex<Contents>>,
     owner: Weak<Process>,
+    full_until: Arc<Mutex<Duration>>,
 }
 
 impl OpenFile {
     /// A killed process's destructors do run here, and must not get to close a database cleanly.
     fn contents(&self) -> io::Result<MutexGuard<'_, Contents>> {
         let alive = self.owner.upgrade().is_some_and(|process| process.is_alive());
-        alive.then(|| self.contents.lock()).ok_or_else(|| io::Error::other("the process has ended"))
+        alive.then(|| self.contents.lock()).ok_or_else(ended)
     }
+}
+
+fn ended() -> io::Error {
+    io::Error::other("the process has ended")
 }
 
 impl File for OpenFile {
@@ -94,7 +122,15 @@ impl File for OpenFile {
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.contents().map(|mut contents| contents.write(offset as usize, bytes))
+        let mut contents = self.contents()?;
+        let is_full =
+            self.owner.upgrade().is_some_and(|process| process.true_time() < *self.full_until.lock());
+        if is_full && offset as usize + bytes.len() > contents.bytes.len() {
+            contents.write(offset as usize, &bytes[..bytes.len() / 2]);
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        contents.write(offset as usize, bytes);
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -102,6 +102,14 @@ impl Platform for Simulated {
     fn open(&self, path: &Path) -> io::Result<Self::File> {
         Ok(self.0.disk.open(path, &self.0))
     }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.0.disk.rename(from, Some(to), &self.0)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.0.disk.rename(path, None, &self.0)
+    }
 }
 
 /// The machine whose task is being polled, and the true time there.

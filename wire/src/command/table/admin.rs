@@ -19,6 +19,10 @@ commands! {
     MemoryHotKeys     "memory|hotkeys"        2  []  [DANGEROUS LOADING STALE]                           "" Shards(Join);
     MemoryPurge       "memory|purge"          2  []  []                                                  "";
     MemoryMallocStats "memory|malloc-stats"   2  []  []                                                  "";
+    Save              "save"                  1  []  [ADMIN NOSCRIPT NO_MULTI]                           "";
+    BgSave            "bgsave"               -1  []  [ADMIN NOSCRIPT]                                    "" Shards(AllOk);
+    BgRewriteAof      "bgrewriteaof"          1  []  [ADMIN NOSCRIPT]                                    "" Shards(AllOk);
+    LastSave          "lastsave"              1  []  [LOADING STALE FAST DANGEROUS]                      "admin" Shards(Min);
     Monitor           "monitor"               1  []  [ADMIN NOSCRIPT LOADING STALE EXCLUSIVE]            "";
     Shutdown          "shutdown"             -1  []  [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY]  "";
 }
