@@ -86,8 +86,8 @@ impl<P: Platform> Node<P> {
         let ((lease_links, for_control), (log_links, for_replication)) =
             (unbounded_channel(), unbounded_channel());
         let (message_links, for_relay) = unbounded_channel();
-let (read_links, for_lending) = unbounded_channel();
-let appliers = replication::Appliers::new(appliers);
+        let (read_links, for_lending) = unbounded_channel();
+        let appliers = replication::Appliers::new(appliers);
         let ((to_writer, for_writer), has_disk) =
             (unbounded_channel(), shared.config.keeping != Keeping::Nothing);
         if has_disk {

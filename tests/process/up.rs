@@ -109,6 +109,7 @@ fn keeps_its_cluster_and_its_data_in_a_directory() {
         let restarts = machine.status().cell(0, "RESTARTS").to_owned();
         let count = Client::connect(machine.ports.at(0))
             .pipeline(["INCR runs", "EXPIRE runs 600", "INCR runs"].map(String::from));
+        Client::connect(machine.ports.at(0)).transcript("BGSAVE => +Background saving started");
         let second = Ports::claim();
         assert!(machine.start(&format!("{flags} --port {}", second.at(0))).fails().contains("its own --dir"));
         up.signal(Signal::TERM);

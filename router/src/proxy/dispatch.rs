@@ -145,6 +145,7 @@ impl Proxy {
             {
                 return self.route(id, spec, now);
             }
+            Command::Admin(_) if is_proxy && spec.fanout != Fanout::None => return self.route(id, spec, now),
             Command::Transaction(_) | Command::Admin(_) | Command::PubSub(_) => {
                 return Err(needs_its_own_connection(spec));
             }

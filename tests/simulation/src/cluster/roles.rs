@@ -263,7 +263,7 @@ impl Cluster {
             dir: (self.shape.keeping != Keeping::Nothing || !machine.0.is_multiple_of(4))
                 .then(|| "data".into()),
             keeping: self.shape.keeping,
-hot_reads: HOT_READS,
+            hot_reads: HOT_READS,
         };
         let recorder = (!host.is_stranger).then(|| self.watch.lease_recorder(machine));
         async move {
