@@ -5,7 +5,7 @@ use seawall_wire::answers::{Mode, Server};
 use seawall_wire::command::table::{
     AdminCommand, PubSubCommand, ServerCommand, SessionCommand, TransactionCommand,
 };
-use seawall_wire::command::{self, Command, Flags, Spec};
+use seawall_wire::command::{self, Command, Fanout, Flags, Spec};
 use seawall_wire::database::{database_slot, parse_database};
 use seawall_wire::error::CommandError;
 use seawall_wire::time::Mono;
