@@ -113,6 +113,7 @@ fn sole_owner(address: &Address, boot: u64) -> ClusterMap {
         zone: None,
         shard: Some(0),
         is_draining: false,
+        has_disk: false,
     };
     topology.members.insert(name.clone(), member);
     topology.shards.push(Shard {

@@ -155,14 +155,16 @@ fn require(condition: bool) -> Option<()> {
 }
 
 fn register(topology: &mut Topology, registration: &Registration) -> Option<()> {
-    let Registration { name, boot, replaces, address, zone } = registration.clone();
+    let Registration { name, boot, replaces, address, zone, has_disk } = registration.clone();
     let earlier = topology.members.get(&name);
     require(earlier.map(|member| member.incarnation) == replaces)?;
     // The version that this change makes is used once, and later starts get higher ones.
     let incarnation = topology.version + 1;
     let (serial, shard) = earlier.map_or((incarnation, None), |member| (member.serial, member.shard));
     let is_draining = shard.is_some() && earlier.is_some_and(|member| member.is_draining);
-    topology.members.insert(name, Member { serial, incarnation, boot, address, zone, shard, is_draining });
+    topology
+        .members
+        .insert(name, Member { serial, incarnation, boot, address, zone, shard, is_draining, has_disk });
     Some(())
 }
 

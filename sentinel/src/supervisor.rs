@@ -205,13 +205,18 @@ impl Supervisor {
             return None;
         }
         let mut copies = Vec::new();
-        for (process, _) in processes(topology, Some(id)) {
-            let Some(report) = self.reports.get(&process.incarnation) else { continue };
+        for (process, member) in processes(topology, Some(id)) {
+            let was_current = shard.copies().any(|copy| copy.name == process.name);
+            let report = match self.reports.get(&process.incarnation) {
+                Some(report) => report,
+                // Its disk may have writes that no other has.
+                None if was_current && member.has_disk => return None,
+                None => continue,
+            };
             // Until it knows that the primary is gone, a late message could still make it start over.
             if report.topology_version < lost_in {
                 return None;
             }
-            let was_current = shard.copies().any(|copy| copy.name == process.name);
             copies.push((report.position, was_current, process));
         }
         copies.into_iter().max().map(|(.., process)| ShardChange::Restart(process))

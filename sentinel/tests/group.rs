@@ -152,6 +152,7 @@ impl Subscriber for Restless {
         let name = "restless".parse().unwrap();
         let replaces = topology.members.get(&name).map(|member| member.incarnation);
         ToSentinel::Register(Registration {
+            has_disk: false,
             name,
             boot: 1,
             replaces,

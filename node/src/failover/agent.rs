@@ -183,7 +183,8 @@ impl Agent {
         let Some(from) = self.incarnation else {
             let Identity { name, boot, address, zone } = self.identity.clone();
             let replaces = topology.members.get(&name).map(|earlier| earlier.incarnation);
-            return ToSentinel::Register(Registration { name, boot, replaces, address, zone });
+            let has_disk = self.kept != Kept::NoDisk;
+            return ToSentinel::Register(Registration { name, boot, replaces, address, zone, has_disk });
         };
         let shard_version = self.shard().map_or(0, |(_, shard)| shard.version);
         let own = self.shard().map(|(id, shard)| (id, shard.epoch));

@@ -41,7 +41,7 @@ impl Leader {
     fn registration(&self, name: &str) -> Registration {
         let (name, address) = (name.parse().unwrap(), "host:1".parse().unwrap());
         let replaces = self.topology.members.get(&name).map(|earlier| earlier.incarnation);
-        Registration { name, boot: self.topology.version, replaces, address, zone: None }
+        Registration { name, boot: self.topology.version, replaces, address, zone: None, has_disk: false }
     }
 
     fn start(&mut self, name: &str) -> Process {

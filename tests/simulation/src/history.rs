@@ -214,6 +214,8 @@ pub struct History {
     pub faulted: bool,
     /// Whether every write was to be synced, and every node has kept its disk and its place.
     pub is_durable: bool,
+    /// Whether the nodes have disks that can lack acknowledged writes.
+    pub may_revive: bool,
     pub operations: Vec<Operation>,
     pub hits: Vec<Sighting>,
     pub invalidations: Vec<Sighting>,

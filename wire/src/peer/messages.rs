@@ -102,6 +102,7 @@ pub struct Registration {
     pub replaces: Option<Incarnation>,
     pub address: Address,
     pub zone: Option<Name>,
+    pub has_disk: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -89,6 +89,8 @@ pub struct Member {
     pub shard: Option<ShardId>,
     /// An operator wants it out of its shard, and given to no other.
     pub is_draining: bool,
+    /// It keeps its data across a restart.
+    pub has_disk: bool,
 }
 
 /// A process that was given a role. It keeps its place after it has died, until a change says otherwise.

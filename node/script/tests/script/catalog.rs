@@ -36,6 +36,7 @@ impl Sentinels {
                 zone: None,
                 shard: None,
                 is_draining: false,
+                has_disk: false,
             };
             topology.members.insert(format!("n{incarnation}").parse().unwrap(), member);
         }

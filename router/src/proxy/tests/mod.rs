@@ -46,6 +46,7 @@ pub fn appoint(topology: &mut Topology, shard: usize, port: u16, succession: Suc
         zone: None,
         shard: Some(shard as u16),
         is_draining: false,
+        has_disk: false,
     };
     topology.members.insert(name.clone(), member);
     let epoch = topology.shards.get(shard).map_or(1, |old| old.epoch + 1);

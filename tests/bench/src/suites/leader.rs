@@ -140,6 +140,7 @@ impl Nodes {
         let Some(me) = topology.members.get(name) else {
             let (name, address) = (name.clone(), format!("{name}.invalid:6379").parse()?);
             return Ok(ToSentinel::Register(Registration {
+                has_disk: false,
                 name,
                 boot: 1,
                 replaces: None,

@@ -7,7 +7,14 @@ use crate::history::{History, Hold, Sighting};
 use crate::ms;
 
 pub fn check(history: &History) -> Verdict {
-    if let Some((hit, delete)) = stale_hits(&history.hits, &history.invalidations).next() {
+    // A disk that is not synced at each write can bring a deleted value back.
+    let is_excused = |hit: &Sighting, delete: &Sighting| {
+        let mut reigns = history.reigns.iter().filter(|reign| (delete.at..=hit.at).contains(&reign.from));
+        history.may_revive
+            && reigns.any(|it| history.successions[&(it.shard, it.epoch)] == Succession::Restart)
+    };
+    let mut stale = stale_hits(&history.hits, &history.invalidations);
+    if let Some((hit, delete)) = stale.find(|(hit, delete)| !is_excused(hit, delete)) {
         return Promise::NoStaleFill
             .broken(format!("a read began after {delete:?} was acknowledged: {hit:?}"));
     }

@@ -30,7 +30,14 @@ pub fn separate(history: &History) -> Vec<History> {
 fn of_slot(whole: &History, slot: Slot, operations: Vec<Operation>) -> History {
     let (failover_timeout, tick, faulted) = (whole.failover_timeout, whole.tick, whole.faulted);
     let shard = operations[0].shard;
-    let mut history = History { failover_timeout, tick, faulted, operations, ..History::default() };
+    let mut history = History {
+        failover_timeout,
+        tick,
+        faulted,
+        operations,
+        is_durable: whole.is_durable,
+        ..History::default()
+    };
     let (mut owner, mut first_epoch, mut since, mut base) = (shard, 1, Duration::ZERO, 1);
     let migrations = whole.migrations.iter().filter(|(_, migration)| migration.of.slots.contains(&slot));
     for end in migrations.map(Some).chain([None]) {

@@ -132,6 +132,7 @@ impl Cluster {
             history: History {
                 failover_timeout: shape.failover_timeout,
                 tick: shape.tick,
+                may_revive: ![Keeping::Nothing, Keeping::Log(Fsync::Always)].contains(&shape.keeping),
                 is_durable: shape.keeping == Keeping::Log(Fsync::Always),
                 ..History::default()
             },

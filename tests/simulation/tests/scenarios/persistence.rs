@@ -91,6 +91,23 @@ fn a_removed_replicas_disk_drops_its_cached_keys_if_it_is_all_that_is_left() {
 }
 
 #[test]
+fn a_restart_waits_for_the_last_primarys_disk_though_it_falls_silent_again() {
+    story(logging(1, Fsync::Always), |cluster| {
+        let (primary, replica) = pair(cluster);
+        cluster.kill(replica);
+        assert_eq!(ask(cluster, "SET alone 1"), "OK");
+        cluster.cut_power(primary);
+        [primary, replica].into_iter().for_each(|node| cluster.start(node));
+        cluster.run_until("the primary has registered", |it| {
+            it.topology().current(&it.shard(0).primary).is_none()
+        });
+        cluster.pause(primary, 4 * T);
+        cluster.await_health();
+        assert_eq!(ask(cluster, "GET alone"), "1");
+    });
+}
+
+#[test]
 fn a_full_disk_refuses_writes_and_not_deletes_until_a_snapshot_has_caught_up() {
     story(logging(0, Fsync::EverySecond), |cluster| {
         let node = cluster.primary(0);
