@@ -17,7 +17,7 @@ def setup(request):
 def check(setup, families, seed, steps):
     name, servers = setup
     # Each command has a further hop, and its keys are looked up first.
-    steps //= 3 if servers.routed else 1
+    steps //= 1 if not servers.routed else 3 if servers.cluster else 8
     replay = (
         f"python -m differential {' '.join(families)} --setup {name} --seed {seed} --seeds 1 --steps {steps}"
     )

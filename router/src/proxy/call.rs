@@ -48,6 +48,13 @@ pub struct Modes {
     pub no_touch: bool,
 }
 
+impl Modes {
+    /// Whether a blocking command is at a node, on a link of its own.
+    pub fn waits_aside(&self) -> bool {
+        self.blocked.as_ref().is_some_and(|blocked| blocked.lane().is_some())
+    }
+}
+
 pub struct Call<'a> {
     pub id: ClientId,
     pub args: Args<'a>,

@@ -230,10 +230,10 @@ impl Proxy {
     fn block(&mut self, id: ClientId, spec: &Spec, timeout: Option<Timeout>, now: Mono) -> Outcome {
         let (mut call, modes) = self.call(id, now);
         let timeout = timeout.or(modes.blocked.as_ref().map(|blocked| blocked.timeout));
-        let was_blocked = modes.blocked.is_some();
+        let was_blocked = modes.waits_aside();
         let outcome =
             Blocked::step(&mut modes.blocked, spec, timeout.expect("it waits or is about to"), &mut call);
-        let is_blocked = modes.blocked.is_some();
+        let is_blocked = modes.waits_aside();
         if was_blocked != is_blocked {
             modes.has_read_aside = !is_blocked && spec.is(Flags::READONLY);
             self.process.roster.set_blocked(self.clients.get(id).session.id, is_blocked);

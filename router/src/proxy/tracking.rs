@@ -137,7 +137,7 @@ impl Proxy {
     #[cold]
     pub(super) fn release_invalidations(&mut self, id: ClientId) {
         let client = self.clients.get(id);
-        let may_release = client.is_idle() || client.is_blocked();
+        let may_release = client.order.len() == 0 || client.wait.is_some() || client.modes.waits_aside();
         let Some(tracking) = client.modes.tracking.as_mut().filter(|_| may_release) else { return };
         let waiting = std::mem::take(&mut tracking.waiting);
         let Some(target) = tracking.mode.redirect else {

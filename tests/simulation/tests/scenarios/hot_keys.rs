@@ -2,6 +2,7 @@
 
 use seawall_simulation::Cut;
 use seawall_wire::slot::key_slot;
+use seawall_wire::topology::rules::Terms;
 
 use super::*;
 
@@ -302,5 +303,27 @@ fn routers_copy_keys_of_numbered_databases_and_keep_the_databases_apart() {
         });
         cluster.pipeline(primary, &["SELECT 3", "FLUSHDB"]);
         assert_eq!(cluster.pipeline(router, &["GET key", "SELECT 3", "GET key"]), ["zero", "OK", "(nil)"]);
+    });
+}
+
+#[test]
+fn a_key_in_single_flight_is_copied_while_it_exists_and_waited_for_once_it_is_gone() {
+    story(shape(1, 0), |cluster| {
+        let (router, primary) = (cluster.router(), cluster.primary(0));
+        cluster.apply_rule("key", Terms { single_flight_ms: Some(2_000), ..Terms::default() }).unwrap();
+        ask(cluster, "SET key old");
+        cluster.run_until("the primary is spared", |cluster| {
+            let before = calls(cluster, primary, "mget") + calls(cluster, primary, "get");
+            assert_eq!(cluster.pipeline(router, &["GET key"; 2]), ["old"; 2]);
+            calls(cluster, primary, "mget") + calls(cluster, primary, "get") == before
+        });
+        assert_eq!(cluster.pipeline(router, &["DEL key", "GET key"]), ["1", "(nil)"]);
+        let waiters = [(); 3].map(|()| {
+            cluster.run_for(T / 4);
+            cluster.begin(router, &["GET key"])
+        });
+        cluster.run_for(T / 4);
+        ask(cluster, "SET key new");
+        waiters.iter().for_each(|waiter| assert_eq!(cluster.wait_for(waiter)[0].to_string(), "new"));
     });
 }
