@@ -118,11 +118,8 @@ impl<P: Platform> Connection<P> {
                 }
                 _ => self.attend(run, batch, requests, lap)?,
             }
-            let reply_bytes = self.reply.out.len() - from;
-            if sampler.is_due(reply_bytes) | hot.is_recalling() {
-                let request =
-                    batch.peek().map(|(spec, keys)| Request { spec, args: requests.get(batch.next), keys });
-                self.observe(run, request, from, reply_bytes).inspect_err(|_| batch.next += 1)?;
+            if sampler.is_due(self.reply.out.len() - from) | hot.is_recalling() {
+                self.observe(run, batch, requests, from)?;
             }
             batch.next += 1;
         }

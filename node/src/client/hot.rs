@@ -23,15 +23,19 @@ use super::run::{Halt, Run};
 impl<P: Platform> Connection<P> {
     /// Follows a request that is to be sampled, or that ran during a recall. Its reply starts at `from`.
     #[cold]
+    #[inline(never)]
     pub(super) fn observe(
         &mut self,
         run: &Run<'_, '_>,
-        request: Option<Request<'_>>,
+        batch: &mut Batch,
+        requests: &Requests,
         from: usize,
-        reply_bytes: usize,
     ) -> Result<(), Halt> {
-        let weight = self.worker.sampler.take(reply_bytes);
-        if let Some(request) = request {
+        let reply_bytes = self.reply.out.len() - from;
+        let weight = self.worker.sampler.take(reply_bytes, run.now);
+        let at = batch.next;
+        if let Some(request) = batch.peek().map(|(spec, keys)| Request { spec, args: requests.get(at), keys })
+        {
             if weight > 0 && !request.keys.is_empty() {
                 let route = self.route(run, Flags::READONLY, request.keys);
                 self.sample(request, reply_bytes, weight, !matches!(route, Route::Run), run.now);
@@ -40,7 +44,11 @@ impl<P: Platform> Connection<P> {
                 self.await_recalls_for(request, from, run.now);
             }
         }
-        if self.awaited.is_some() { Err(Halt::Held) } else { Ok(()) }
+        if self.awaited.is_some() {
+            batch.next += 1;
+            return Err(Halt::Held);
+        }
+        Ok(())
     }
 
     /// Holds the replies from `from` on, and further commands, until no holder can contradict them.

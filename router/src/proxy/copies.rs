@@ -173,7 +173,7 @@ impl Proxy {
             let place = client.order.reserve(1, Combine::Whole);
             client.order.fill(place, reply, &mut client.reply);
             if copies.sampler.is_due(0) {
-                let (reply_bytes, weight) = (reply.len(), copies.sampler.take(0));
+                let (reply_bytes, weight) = (reply.len(), copies.sampler.take(0, now));
                 let sample = Sample { database, spec, args, reply_bytes, weight, is_from_copy: true };
                 self.process.sketch.lock().add(sample, now);
             }
@@ -236,7 +236,7 @@ impl Proxy {
         let args = client.requests.get(client.batch.start);
         let name = copyable_key(spec, args).filter(|_| self.flights.timeout(spec, || args).is_none())?;
         if copies.sampler.is_due(0) {
-            let weight = copies.sampler.take(0);
+            let weight = copies.sampler.take(0, now);
             let sample = Sample { database: 0, spec, args, reply_bytes: 0, weight, is_from_copy: false };
             self.process.sketch.lock().add(sample, now);
         }

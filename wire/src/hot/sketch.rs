@@ -22,7 +22,11 @@ pub const WINDOW: Duration = Duration::from_millis(250);
 const BUCKETS: usize = 256;
 /// Fewer samples of a key in a window may be chance.
 const MIN_SAMPLES: u32 = 4;
-const MAX_INTERVAL: u32 = 64;
+/// The mean number of requests between samples, at most: under light load, and under any.
+const MAX_USUAL_INTERVAL: u32 = 64;
+const MAX_INTERVAL: u32 = 1024;
+/// A busy thread takes about this many samples in a window, which still shows a key with 1% of its load.
+const SAMPLES_PER_WINDOW: u32 = 512;
 /// A key at the threshold is sampled at least about this often in a second.
 const SAMPLES_AT_THRESHOLD: u32 = 32;
 const MAX_KEYS_PER_SAMPLE: usize = 16;
@@ -31,17 +35,26 @@ const MAX_KEYS_PER_SAMPLE: usize = 16;
 #[derive(Debug)]
 pub struct Sampler {
     left: Cell<u32>,
-    interval: u32,
+    usual_interval: u32,
+    interval: Cell<u32>,
+    /// Since when it has counted requests, and how many.
+    counted: Cell<(Mono, u32)>,
     noise: Cell<u32>,
 }
 
 impl Sampler {
     pub fn new(hot_reads: u32) -> Self {
         let interval = match hot_reads {
-            0 => MAX_INTERVAL,
-            _ => hot_reads.div_ceil(SAMPLES_AT_THRESHOLD).min(MAX_INTERVAL),
+            0 => MAX_USUAL_INTERVAL,
+            _ => hot_reads.div_ceil(SAMPLES_AT_THRESHOLD).min(MAX_USUAL_INTERVAL),
         };
-        Self { left: interval.into(), interval, noise: 1.into() }
+        Self {
+            left: interval.into(),
+            usual_interval: interval,
+            interval: interval.into(),
+            counted: Cell::default(),
+            noise: 1.into(),
+        }
     }
 
     /// Counts a request. After true, [`Sampler::take`] must be called.
@@ -52,14 +65,24 @@ impl Sampler {
     }
 
     /// How many requests the one that was just counted stands for, which may be none.
-    pub fn take(&self, reply_bytes: usize) -> u32 {
-        let is_its_turn = self.left.get() == 0;
-        if is_its_turn {
-            // A fixed interval could keep step with a client's pattern.
-            self.noise.update(|noise| noise.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
-            self.left.set(1 + (self.noise.get() >> 16) % (2 * self.interval - 1));
+    pub fn take(&self, reply_bytes: usize, now: Mono) -> u32 {
+        let weight = if self.left.get() == 0 { self.start_interval(now) } else { 0 };
+        if reply_bytes >= LARGE_REPLY_BYTES { 1 } else { weight }
+    }
+
+    /// Returns the mean length of the one that has ended.
+    fn start_interval(&self, now: Mono) -> u32 {
+        let (ended, (since, requests)) = (self.interval.get(), self.counted.get());
+        let (span, requests) = (now.since(since), requests.saturating_add(ended));
+        self.counted.set(if span < WINDOW { (since, requests) } else { (now, 0) });
+        if span >= WINDOW {
+            let per_window = (f64::from(requests) / span.div_duration_f64(WINDOW)) as u32;
+            self.interval.set((per_window / SAMPLES_PER_WINDOW).clamp(self.usual_interval, MAX_INTERVAL));
         }
-        if reply_bytes >= LARGE_REPLY_BYTES { 1 } else { u32::from(is_its_turn) * self.interval }
+        // A fixed interval could keep step with a client's pattern.
+        self.noise.update(|noise| noise.wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
+        self.left.set(1 + (self.noise.get() >> 16) % (2 * self.interval.get() - 1));
+        ended
     }
 }
 
@@ -221,7 +244,7 @@ mod tests {
         let (sampler, mut sketch) = (Sampler::new(DEFAULT_HOT_READS), Sketch::new(Mono(0)));
         for (key, reply_bytes) in (0..200_000).map(pick).filter(|(_, bytes)| sampler.is_due(*bytes)) {
             let request: OwnedArgs = ["get", &key].into_iter().collect();
-            let (args, weight) = (request.args(), sampler.take(reply_bytes));
+            let (args, weight) = (request.args(), sampler.take(reply_bytes, Mono(1)));
             let spec = command::resolve(args).unwrap();
             sketch.add(Sample { database: 0, spec, args, reply_bytes, weight, is_from_copy: false }, Mono(1));
         }
@@ -241,6 +264,15 @@ mod tests {
         assert_eq!(names, [b"often", b"large"]);
         assert!(found[0].direct.reads.abs_diff(100_000) < 15_000, "{found:?}");
         assert_eq!((found[1].direct.reads, found[1].direct.has_large_replies()), (800, true));
+    }
+
+    #[test]
+    fn a_busy_thread_samples_less_often_and_its_weights_still_add_up() {
+        let sampler = Sampler::new(DEFAULT_HOT_READS);
+        let times = (0..1_000_000).map(|micros| Mono(1000 * micros)).filter(|_| sampler.is_due(0));
+        let weights: Vec<_> = times.map(|now| sampler.take(0, now)).collect();
+        assert!(weights.iter().sum::<u32>().abs_diff(1_000_000) < 50_000);
+        assert!(weights.last().is_some_and(|weight| (400..600).contains(weight)), "{:?}", weights.last());
     }
 
     #[test]

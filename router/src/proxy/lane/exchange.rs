@@ -24,7 +24,7 @@ impl Lane {
     /// The part is the first in the queue, and has `len` bytes.
     #[cold]
     pub(super) fn set_aside(&mut self, part: Part, len: usize, reply: &[u8]) {
-        let drawn = self.sampler.take(reply.len());
+        let drawn = self.sampler.take(reply.len(), self.last_progress);
         if len <= MAX_REQUEST_BYTES {
             self.exchanges.push(Exchange {
                 request: self.requests.out.chunk()[..len].to_vec(),
