@@ -3,13 +3,19 @@
 use seawall_wire::topology::Succession;
 
 use super::{Promise, Verdict, drift_over};
-use crate::history::{History, Hold, Sighting};
+use crate::history::{History, Hold, Reign, Sighting};
 use crate::ms;
 
 pub fn check(history: &History) -> Verdict {
     // A disk that is not synced at each write can bring a deleted value back.
     let is_excused = |hit: &Sighting, delete: &Sighting| {
-        let mut reigns = history.reigns.iter().filter(|reign| (delete.at..=hit.at).contains(&reign.from));
+        // A read that begins while its shard is down is held for the next reign.
+        let may_answer = |reign: &Reign| {
+            let is_between =
+                |other: &Reign| other.shard == reign.shard && other.to >= hit.at && other.from < reign.from;
+            reign.from <= hit.at || !history.reigns.iter().any(is_between)
+        };
+        let mut reigns = history.reigns.iter().filter(|reign| reign.from >= delete.at && may_answer(reign));
         history.may_revive
             && reigns.any(|it| history.successions[&(it.shard, it.epoch)] == Succession::Restart)
     };
