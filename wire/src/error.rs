@@ -27,6 +27,7 @@ impl CommandError {
     pub const NOT_POSITIVE: Self = Self::new("ERR value is out of range, must be positive");
     pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
     pub const NO_SUCH_DATABASE: Self = Self::new("ERR DB index is out of range");
+    pub const BAD_PAYLOAD: Self = Self::new("ERR DUMP payload version or checksum are wrong");
     pub const INVALID_CURSOR: Self = Self::new("ERR invalid cursor");
     pub const WRONG_TYPE: Self =
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");

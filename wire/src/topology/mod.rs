@@ -1,6 +1,7 @@
 //! The cluster as the sentinels have committed it: its members, and who leads each shard.
 
 pub mod group;
+pub mod overview;
 pub mod rules;
 pub mod scripts;
 

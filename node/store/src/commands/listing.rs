@@ -10,6 +10,7 @@ use crate::clock::Deadline;
 use crate::collections::{Collection, Detail, End, Member, Members, Sequence, View};
 use crate::db::{Call, Db, Steps};
 use crate::key::Key;
+use crate::value::Object;
 
 const STEP_ELEMENTS: usize = 1024;
 const STEP_BYTES: usize = 128 << 10;
@@ -182,12 +183,16 @@ pub fn write_some<T>(
     written
 }
 
-fn in_steps<C: Collection>(frozen: C, mut step: impl FnMut(&C, &mut Reply) -> bool + 'static) -> Steps {
+fn in_steps<C: Collection>(frozen: C, step: impl FnMut(&C, &mut Reply) -> bool + 'static) -> Steps {
+    in_steps_of(frozen, C::into_object, step)
+}
+
+pub fn in_steps_of<T: 'static>(frozen: T, into_object: fn(T) -> Object, mut step: impl FnMut(&T, &mut Reply) -> bool + 'static) -> Steps {
     let mut frozen = Some(frozen);
     Box::new(move |db, reply| {
         if let Some(finished) = frozen.take_if(|frozen| !step(frozen, reply)) {
             // The key may have been deleted meanwhile, and then this is the last copy.
-            db.context.store.litter.discard(finished.into_object());
+            db.context.store.litter.discard(into_object(finished));
         }
         frozen.is_some()
     })

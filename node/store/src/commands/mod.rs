@@ -28,6 +28,7 @@ mod sorted_set;
 mod stream;
 mod string;
 mod throttle;
+mod transfer;
 mod words;
 
 pub(crate) use cache::{answer_busy, get_in_single_flight};
@@ -122,6 +123,11 @@ fn run_keyspace(command: KeyspaceCommand, db: &mut Db<'_>, call: &Call<'_>, repl
         C::RenameNx => keyspace::rename(db, call, reply, false),
         C::Copy => keyspace::copy(db, call, reply),
         C::Move => keyspace::move_key(db, call, reply),
+        C::Dump => transfer::dump(db, call, reply),
+        C::Restore => transfer::restore(db, call, reply),
+        C::BackupLoad => transfer::load(db, call, reply),
+        C::BackupRead => transfer::read(db, call, reply),
+        C::BackupScan => transfer::scan(db, call, reply),
         C::DbSize => keyspace::size(db, reply),
         C::FlushAll => keyspace::flush(db, call, reply, true),
         C::FlushDb => keyspace::flush(db, call, reply, false),

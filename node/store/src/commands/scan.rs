@@ -75,7 +75,7 @@ fn reply_page(cursor: u64, found: &OwnedArgs, reply: &mut Reply) -> Outcome {
 }
 
 /// Looks at about `options.count` keys from `cursor` on, and returns where to go on.
-fn walk(db: &Db<'_>, cursor: Cursor, options: &Options<'_>, mut found: impl FnMut(&[u8])) -> Option<Cursor> {
+fn walk(db: &Db<'_>, cursor: Cursor, options: &Options<'_>, mut found: impl FnMut(Item<'_>)) -> Option<Cursor> {
     let (end, mut cursor, mut seen) = (Space::of(cursor.slot).slots().end, Some(cursor), 0);
     while let Some(at) = cursor.filter(|_| seen < options.count) {
         let next = db.peek(at.slot, |slot| {
@@ -85,7 +85,7 @@ fn walk(db: &Db<'_>, cursor: Cursor, options: &Options<'_>, mut found: impl FnMu
             slot.items.scan(at.position, options.count - seen, &db.context.store.hasher, |item| {
                 seen += 1;
                 if !item.has_expired(db.clock().shard_ms) && options.accepts(item) {
-                    found(item.key());
+                    found(item);
                 }
             })
         });
@@ -97,15 +97,21 @@ fn walk(db: &Db<'_>, cursor: Cursor, options: &Options<'_>, mut found: impl FnMu
 /// `SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]`. A cursor is a slot and a position in it.
 pub fn scan(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     let (start, options) = (parse_cursor(&call[1])?, Options::parse(call.from(2), None)?);
-    let (slots, mut keys) = (db.space().slots(), OwnedArgs::default());
+    let mut keys = OwnedArgs::default();
+    let next = page(db, start, &options, |item| keys.push(item.key()));
+    reply_page(next, &keys, reply)
+}
+
+/// What `SCAN cursor COUNT count` finds. Returns the next cursor.
+pub fn items(db: &Db<'_>, cursor: &[u8], count: usize, found: impl FnMut(Item<'_>)) -> Result<u64, CommandError> {
+    Ok(page(db, parse_cursor(cursor)?, &Options { count, ..Options::default() }, found))
+}
+
+fn page(db: &Db<'_>, start: u64, options: &Options<'_>, found: impl FnMut(Item<'_>)) -> u64 {
+    let slots = db.space().slots();
     let slot = slots.clone().nth((start >> 32) as usize);
-    let next = slot
-        .and_then(|slot| walk(db, Cursor { slot, position: start as u32 }, &options, |key| keys.push(key)));
-    reply_page(
-        next.map_or(0, |at| u64::from(at.slot - slots.start) << 32 | u64::from(at.position)),
-        &keys,
-        reply,
-    )
+    let next = slot.and_then(|slot| walk(db, Cursor { slot, position: start as u32 }, options, found));
+    next.map_or(0, |at| u64::from(at.slot - slots.start) << 32 | u64::from(at.position))
 }
 
 /// `KEYS pattern`. Like a scan, it is sure to find only the keys that are there throughout.
@@ -117,8 +123,8 @@ pub fn keys(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         let options = Options { pattern: Some(&pattern), count: KEYS_PER_STEP, ..Options::default() };
         let mut step = Reply::default();
         cursor = cursor.and_then(|at| {
-            walk(db, at, &options, |key| {
-                step.bulk(key);
+            walk(db, at, &options, |item| {
+                step.bulk(item.key());
                 count += 1;
             })
         });

@@ -23,6 +23,12 @@ commands! {
     Sort        "sort"        -2  [one(1, "RO access"), after("STORE", 2, "OW update")]  [WRITE DENYOOM DANGEROUS ROAMING EXCLUSIVE]  "list";
     SortRo      "sort_ro"     -2  [one(1, "RO access")]   [READONLY DANGEROUS ROAMING EXCLUSIVE] "list";
 
+    Dump        "dump"         2  [one(1, "RO access")]   [READONLY]                   "keyspace";
+    Restore     "restore"     -4  [one(1, "OW update")]   [WRITE DENYOOM DANGEROUS]    "keyspace";
+    BackupLoad  "backup.load" -3  [one(1, "RW update")]   [WRITE DENYOOM DANGEROUS BRIEF]  "keyspace";
+    BackupRead  "backup.read"  2  [one(1, "RO access")]   [READONLY NOSCRIPT]          "keyspace";
+    BackupScan  "backup.scan"  2  []  [READONLY DANGEROUS NOSCRIPT ROAMING]            "keyspace" Cursor;
+
     ObjectEncoding "object|encoding"  3  [one(2, "RO")]  [READONLY]  "keyspace";
     ObjectRefCount "object|refcount"  3  [one(2, "RO")]  [READONLY]  "keyspace";
     ObjectIdleTime "object|idletime"  3  [one(2, "RO")]  [READONLY]  "keyspace";

@@ -19,6 +19,7 @@ commands! {
     FunctionRestore  "function|restore"  -3  []  [WRITE DENYOOM NOSCRIPT]  "scripting" Shards(AllOk);
     FunctionList     "function|list"     -2  []  [NOSCRIPT]                "scripting";
     FunctionDump     "function|dump"      2  []  [NOSCRIPT]                "scripting";
+    BackupHead       "backup.head"        1  []  [NOSCRIPT DANGEROUS]      "scripting";
     FunctionStats    "function|stats"     2  []  [NOSCRIPT ALLOW_BUSY]     "scripting";
     FunctionKill     "function|kill"      2  []  [NOSCRIPT ALLOW_BUSY]     "scripting" Shards(OneOk);
 }

@@ -49,7 +49,7 @@ fn exists(db: &mut Db<'_>, call: &Call<'_>, kind: Type) -> Result<bool, CommandE
 }
 
 /// A replica repeats only what its primary had room for.
-fn max_bytes(db: &Db<'_>) -> usize {
+pub fn max_bytes(db: &Db<'_>) -> usize {
     let is_replica = db.context.authority == Authority::Replica;
     if is_replica { usize::MAX } else { db.context.store.budget.data_ceiling() as usize }
 }
