@@ -2,6 +2,7 @@
 
 mod allocator;
 mod cli;
+mod client;
 mod cluster;
 mod health;
 mod keys;
@@ -9,6 +10,7 @@ mod machine;
 mod process;
 mod roles;
 mod rules;
+mod transfer;
 mod up;
 
 use std::io::{self, Write};
@@ -47,6 +49,8 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Cluster(request) => cluster::run(request).await,
         Command::Rules(request) => rules::run(request).await,
         Command::Keys(flags) => keys::run(flags).await,
+        Command::Import(flags) => transfer::import(flags).await,
+        Command::Export(flags) => transfer::export(flags).await,
         Command::Sweep { scratch } => up::sweep(&scratch),
     }
 }

@@ -14,7 +14,10 @@ const FIRST_SUMMED_VERSION: u16 = 5;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Item {
     /// Its [`Reader::value`] must be read next.
-    Key { kind: Kind, deadline: Option<i64> },
+    Key {
+        kind: Kind,
+        deadline: Option<i64>,
+    },
     /// A key of a type that Seawall lacks, and what that is.
     Foreign(String),
     Library(Vec<u8>),
@@ -43,7 +46,14 @@ impl<R: BufRead> Reader<R> {
         let version = version.ok_or_else(|| damaged("it does not start as an RDB file does"))?;
         let dialect = Dialect::of(version)
             .ok_or_else(|| damaged(format!("its RDB version, {version}, is newer than this Seawall")))?;
-        Ok(Self { values: Values::new(input, dialect), version, code: END, has_metadata: false, database: 0, key: Vec::new() })
+        Ok(Self {
+            values: Values::new(input, dialect),
+            version,
+            code: END,
+            has_metadata: false,
+            database: 0,
+            key: Vec::new(),
+        })
     }
 
     pub fn offset(&self) -> u64 {
@@ -69,14 +79,19 @@ impl<R: BufRead> Reader<R> {
                 AUX => return Ok(Some(Item::Aux(input.owned_string()?, input.owned_string()?))),
                 LIBRARY => return Ok(Some(Item::Library(input.owned_string()?))),
                 MODULE_AUX => {
-                    return Ok(Some(Item::Omitted(format!("the module {}'s own data", values.skip_module()?))));
+                    return Ok(Some(Item::Omitted(format!(
+                        "the module {}'s own data",
+                        values.skip_module()?
+                    ))));
                 }
                 EARLY_FUNCTION => {
                     let (name, _engine) = (input.owned_string()?, input.skip_string()?);
                     let descriptions = input.number()?;
                     (0..=descriptions).try_for_each(|_| input.skip_string())?;
                     let name = name.escape_ascii();
-                    return Ok(Some(Item::Omitted(format!("the library {name}, of a Redis 7.0 release candidate"))));
+                    return Ok(Some(Item::Omitted(format!(
+                        "the library {name}, of a Redis 7.0 release candidate"
+                    ))));
                 }
                 KEY_METADATA if dialect == Dialect::Valkey => {
                     input.skip_string()?;

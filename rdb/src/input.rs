@@ -157,7 +157,9 @@ impl<R: BufRead> Input<R> {
         let stored = self.raw(stored)?;
         let is_possible = len <= (stored.len() * MAX_LZF_RATIO).min(MAX_STRING_BYTES) as u64;
         let bytes = is_possible.then(|| lzf::decompress(&stored, len as usize).ok()).flatten();
-        bytes.filter(|bytes| bytes.len() as u64 == len).ok_or_else(|| damaged("a compressed string is malformed"))
+        bytes
+            .filter(|bytes| bytes.len() as u64 == len)
+            .ok_or_else(|| damaged("a compressed string is malformed"))
     }
 }
 

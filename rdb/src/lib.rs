@@ -56,14 +56,39 @@ pub enum Element<'a> {
     Scored(&'a [u8], f64),
     Field(&'a [u8], &'a [u8], Option<i64>),
     Entry(Id, Words<'a>),
-    Counters { last: Id, max_deleted: Id, added: u64, groups: u64 },
+    Counters {
+        last: Id,
+        max_deleted: Id,
+        added: u64,
+        groups: u64,
+    },
     /// `read` is -1 if it is unknown.
-    Group { name: &'a [u8], last: Id, read: i64, pending: u64 },
-    Pending { group: &'a [u8], id: Id, delivered_at: i64, deliveries: u64 },
+    Group {
+        name: &'a [u8],
+        last: Id,
+        read: i64,
+        pending: u64,
+    },
+    Pending {
+        group: &'a [u8],
+        id: Id,
+        delivered_at: i64,
+        deliveries: u64,
+    },
     Consumers(u64),
     /// `active_at` is -1 if it has had no entry.
-    Consumer { group: &'a [u8], name: &'a [u8], seen_at: i64, active_at: i64, owned: u64 },
-    Owned { group: &'a [u8], consumer: &'a [u8], id: Id },
+    Consumer {
+        group: &'a [u8],
+        name: &'a [u8],
+        seen_at: i64,
+        active_at: i64,
+        owned: u64,
+    },
+    Owned {
+        group: &'a [u8],
+        consumer: &'a [u8],
+        id: Id,
+    },
 }
 
 pub trait Sink: FnMut(Element<'_>) -> io::Result<()> {}

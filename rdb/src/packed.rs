@@ -47,7 +47,10 @@ impl Deref for Word<'_> {
 }
 
 pub fn parse<T: FromStr>(text: &[u8]) -> io::Result<T> {
-    str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or_else(|| damaged("a number is malformed"))
+    str::from_utf8(text)
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .ok_or_else(|| damaged("a number is malformed"))
 }
 
 #[derive(Clone)]
@@ -69,9 +72,9 @@ impl<'a> Packed<'a> {
             Packing::Listpack => within(LISTPACK_HEAD_BYTES).filter(|_| first == blob.len()),
             Packing::Ziplist => within(10).filter(|_| first == blob.len()),
             Packing::Zipmap => within(1),
-            Packing::Intset => blob
-                .get(8..)
-                .filter(|rest| matches!(first, 2 | 4 | 8) && word(4).map(|len| len * first) == Some(rest.len())),
+            Packing::Intset => blob.get(8..).filter(|rest| {
+                matches!(first, 2 | 4 | 8) && word(4).map(|len| len * first) == Some(rest.len())
+            }),
         };
         Ok(Self { packing, rest: rest.ok_or_else(malformed)?, width: first, is_at_value: false })
     }

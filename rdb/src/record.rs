@@ -39,7 +39,8 @@ pub struct Head {
 impl Head {
     #[inline]
     fn encode(self, out: &mut Vec<u8>) {
-        let flags = [self.continues, self.has_more, self.is_guarded, self.is_compressed, self.deadline.is_some()];
+        let flags =
+            [self.continues, self.has_more, self.is_guarded, self.is_compressed, self.deadline.is_some()];
         out.extend([self.kind as u8, flags.into_iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag))]);
         self.deadline.inspect(|at| out.extend(at.to_le_bytes()));
         push_number(out, self.len);
@@ -189,7 +190,10 @@ impl<'a> Words<'a> {
     fn element(&mut self, tag: u8) -> Option<Element<'a>> {
         Some(match tag {
             0 => Element::Bytes(self.next()?),
-            1 => Element::Scored(self.next()?, Some(f64::from_le_bytes(self.array()?)).filter(|it| !it.is_nan())?),
+            1 => Element::Scored(
+                self.next()?,
+                Some(f64::from_le_bytes(self.array()?)).filter(|it| !it.is_nan())?,
+            ),
             2 => Element::Field(self.next()?, self.next()?, None),
             3 => Element::Field(self.next()?, self.next()?, Some(self.time()?)),
             4 => self.next().zip(self.id()).map(|(words, id)| Element::Entry(id, Words(words)))?,
@@ -199,7 +203,12 @@ impl<'a> Words<'a> {
                 added: self.number()?,
                 groups: self.number()?,
             },
-            6 => Element::Group { name: self.next()?, last: self.id()?, read: self.time()?, pending: self.number()? },
+            6 => Element::Group {
+                name: self.next()?,
+                last: self.id()?,
+                read: self.time()?,
+                pending: self.number()?,
+            },
             7 => Element::Pending {
                 group: self.next()?,
                 id: self.id()?,

@@ -12,7 +12,11 @@ const DELETED: i64 = 1;
 const SAME_FIELDS: i64 = 2;
 
 /// Returns what was left out, if anything was.
-pub fn read(input: &mut Input<impl BufRead>, code: u8, sink: &mut impl Sink) -> io::Result<Option<&'static str>> {
+pub fn read(
+    input: &mut Input<impl BufRead>,
+    code: u8,
+    sink: &mut impl Sink,
+) -> io::Result<Option<&'static str>> {
     let mut blob = Vec::new();
     for _ in 0..input.number()? {
         let base = input.string(&mut blob)?.try_into().map_err(|_| damaged("a stream's ID is malformed"))?;
@@ -81,7 +85,11 @@ fn read_group(input: &mut Input<impl BufRead>, code: u8, sink: &mut impl Sink) -
     {
         consumer(input, b"", 0, -1, released)?;
     }
-    if all_owned == pending { Ok(()) } else { Err(damaged("a stream's consumers do not match its pending entries")) }
+    if all_owned == pending {
+        Ok(())
+    } else {
+        Err(damaged("a stream's consumers do not match its pending entries"))
+    }
 }
 
 /// Returns whether there were any.

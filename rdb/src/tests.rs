@@ -21,12 +21,19 @@ fn list(file: &[u8]) -> io::Result<String> {
                 Element::Field(name, value, at) => {
                     format!(" {}={}@{}", name.escape_ascii(), value.escape_ascii(), at.unwrap_or(0))
                 }
-                Element::Entry(id, words) => format!(" {id:x}={}", words.collect::<Vec<_>>().concat().escape_ascii()),
+                Element::Entry(id, words) => {
+                    format!(" {id:x}={}", words.collect::<Vec<_>>().concat().escape_ascii())
+                }
                 other => format!(" {other:?}"),
             };
             Ok(())
         })?;
-        line.extend(deadline.map(|at| format!(" until {at}")).into_iter().chain(omitted.map(|it| format!(" less {it}"))));
+        line.extend(
+            deadline
+                .map(|at| format!(" until {at}"))
+                .into_iter()
+                .chain(omitted.map(|it| format!(" less {it}"))),
+        );
         lines.push(line);
     }
     Ok(lines.join("\n"))

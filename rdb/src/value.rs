@@ -34,7 +34,9 @@ impl<R: BufRead> Values<R> {
             LIST | LIST_ZIPLIST | QUICKLIST | QUICKLIST_2 => Kind::List,
             SET | INTSET | SET_LISTPACK => Kind::Set,
             ZSET | ZSET_TEXT | ZSET_ZIPLIST | ZSET_LISTPACK => Kind::SortedSet,
-            HASH | HASH_ZIPMAP | HASH_ZIPLIST | HASH_LISTPACK | TEMPLATE_LISTPACK..=TEMPLATE_ARRAY_REF => Kind::Hash,
+            HASH | HASH_ZIPMAP | HASH_ZIPLIST | HASH_LISTPACK | TEMPLATE_LISTPACK..=TEMPLATE_ARRAY_REF => {
+                Kind::Hash
+            }
             EXPIRING_HASH_1..=EXPIRING_LISTPACK_2 => Kind::ExpiringHash,
             STREAM_1 | STREAM_2 | STREAM_3 | STREAM_4 | STREAM_5 => Kind::Stream,
             _ => return None,
@@ -45,7 +47,9 @@ impl<R: BufRead> Values<R> {
     pub fn read(&mut self, code: u8, sink: &mut impl Sink) -> io::Result<Option<&'static str>> {
         match code {
             STRING => self.input.parts(|part| sink(Element::Bytes(part)))?,
-            LIST | SET | ZSET | ZSET_TEXT | HASH | EXPIRING_HASH_1 | EXPIRING_HASH_2 => self.counted(code, sink)?,
+            LIST | SET | ZSET | ZSET_TEXT | HASH | EXPIRING_HASH_1 | EXPIRING_HASH_2 => {
+                self.counted(code, sink)?
+            }
             QUICKLIST | QUICKLIST_2 => {
                 for _ in 0..self.input.number()? {
                     match if code == QUICKLIST { PACKED_NODE } else { self.input.number()? } {
@@ -55,7 +59,9 @@ impl<R: BufRead> Values<R> {
                     }
                 }
             }
-            STREAM_1 | STREAM_2 | STREAM_3 | STREAM_4 | STREAM_5 => return stream::read(&mut self.input, code, sink),
+            STREAM_1 | STREAM_2 | STREAM_3 | STREAM_4 | STREAM_5 => {
+                return stream::read(&mut self.input, code, sink);
+            }
             TEMPLATE_LISTPACK..=TEMPLATE_ARRAY_REF => self.templated(code, sink)?,
             _ => self.packed(code, sink)?,
         }

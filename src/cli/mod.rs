@@ -59,6 +59,10 @@ pub enum Command {
     Rules(Rules),
     /// List the biggest keys of a cluster, or of one node
     Keys(Keys),
+    /// Load an RDB file or a backup, or copy a live Redis, Valkey or Redis Cluster
+    Import(Import),
+    /// Write the data to an RDB file that Redis loads, or to a backup that carries everything
+    Export(Export),
     #[command(hide = true)]
     Sweep { scratch: PathBuf },
 }
@@ -308,6 +312,43 @@ pub struct Keys {
     /// How many keys to list
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub count: u16,
+}
+
+#[derive(Debug, Args)]
+pub struct Import {
+    /// A file, or redis://[[USER]:PASSWORD@]HOST[:PORT]. The password may be in SEAWALL_SOURCE_PASSWORD
+    pub source: PathBuf,
+    /// A standalone node, a router, or any node of a cluster
+    #[arg(long, value_name = "HOST:PORT", help_heading = REQUEST)]
+    pub to: Address,
+    /// After the copy, apply the source's writes until interrupted. The target must start empty
+    #[arg(long, help_heading = REQUEST)]
+    pub follow: bool,
+    /// Overwrite the keys, libraries and rules that the target has already
+    #[arg(long, help_heading = REQUEST)]
+    pub replace: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Export {
+    /// It is replaced only by a run that reaches the end
+    pub file: PathBuf,
+    /// A standalone node, a router, or any node of a cluster
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:6379", help_heading = REQUEST)]
+    pub from: Address,
+    /// [default: seawall if the file's name ends in .seawall, or else redis]
+    #[arg(long, value_enum, ignore_case = true, help_heading = REQUEST)]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// An RDB file for Redis. Valkey loads it too, unless a hash's field has a TTL
+    Redis,
+    /// The same, with the TTLs of fields as Valkey 9 keeps them
+    Valkey,
+    /// A backup that also carries filters, locks, scripts and rules
+    Seawall,
 }
 
 #[derive(Debug, Args)]

@@ -13,7 +13,7 @@ use seawall_wire::topology::Topology;
 use super::Admin;
 use super::reshape::{report, survey, watch};
 use crate::cli::{Rebalance, Weight};
-use crate::keys::{PATIENCE, ask};
+use crate::client::ask;
 
 const TRAFFIC_SAMPLE: Duration = Duration::from_secs(2);
 
@@ -27,13 +27,13 @@ pub async fn rebalance(Rebalance { by, manner }: Rebalance) -> anyhow::Result<()
     let admin = Admin::new(manner.sentinels.join.clone());
     let (topology, reports) = survey(&admin).await?;
     plan::check_at_rest(&topology)?;
-    let (settings, first) = (topology.settings, weigh(&topology).await?);
+    let (settings, first) = (topology.settings, weigh(&topology)?);
     let moves = match by {
         Weight::Slots => plan::moves(&topology, settings.shards),
         Weight::Memory => balance::moves(&topology, &first.bytes),
         Weight::Traffic => {
             Os.sleep(TRAFFIC_SAMPLE).await;
-            let readings = first.cpu.iter().zip(weigh(&topology).await?.cpu);
+            let readings = first.cpu.iter().zip(weigh(&topology)?.cpu);
             let spent: Vec<_> = readings.map(|(first, second)| second.saturating_sub(*first)).collect();
             balance::moves(&topology, &spent)
         }
@@ -46,12 +46,11 @@ pub async fn rebalance(Rebalance { by, manner }: Rebalance) -> anyhow::Result<()
     report(&manner, &moves, settings.shards, settings.replicas)
 }
 
-async fn weigh(topology: &Topology) -> anyhow::Result<Weights> {
+fn weigh(topology: &Topology) -> anyhow::Result<Weights> {
     let mut weights = Weights { bytes: vec![0; PLACES], cpu: vec![0; PLACES] };
     for (id, shard) in topology.shards() {
         let node = &topology.current(&shard.primary).ok_or(plan::Refusal::Silent(id))?.address;
-        let asking = ask(node, format!("CLUSTER SLOT-STATS SLOTSRANGE 0 {}\r\n", PLACES - 1));
-        let values = Os.timeout(PATIENCE, asking).await.map_err(Into::into).flatten();
+        let values = ask(node, &format!("CLUSTER SLOT-STATS SLOTSRANGE 0 {}", PLACES - 1));
         let values = values.with_context(|| format!("cannot ask {node} for its slots' statistics"))?;
         let number = |text: &[u8]| parse_int(text).map(|it| it as u64).context("a statistic is not a number");
         for [place, _, _keys, _, bytes, _, cpu] in values.as_chunks().0 {

@@ -1,6 +1,6 @@
 //! `seawall rules`.
 
-mod file;
+pub mod file;
 
 use std::path::Path;
 use std::time::Duration;
@@ -35,7 +35,7 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Rule>> {
 }
 
 /// Returns once every node that the sentinels hear goes by the rules.
-async fn apply(rules: Vec<Rule>, admin: &Admin) -> anyhow::Result<()> {
+pub async fn apply(rules: Vec<Rule>, admin: &Admin) -> anyhow::Result<()> {
     let count = rules.len();
     admin.request(Request::Rules(rules)).await?;
     let spread = async {

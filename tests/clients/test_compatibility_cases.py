@@ -66,7 +66,6 @@ def test_every_case_that_redis_passes(mode):
         cases = [case for case in json.loads(CASES.read_text()) if case.get("tags", mode) == mode]
         passed = [case for case in cases if not failure(theirs, case)]
         assert len(passed) > 0.9 * len(cases), "Redis fails so many cases that they must have been misread"
-        due = [c for c in passed if not any(re.match("(?i)(dump|restore) ", line) for line in c["command"])]
-        print(f"{len(cases)} cases, Redis passes {len(passed)}, and {len(due)} need no DUMP or RESTORE")
-        failures = [text for case in due if (text := failure(ours, case))]
+        print(f"{len(cases)} cases, and Redis passes {len(passed)}")
+        failures = [text for case in passed if (text := failure(ours, case))]
         assert not failures, "\n".join(failures)

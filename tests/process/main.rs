@@ -1,6 +1,7 @@
 //! The `seawall` binary as real processes, with real sockets and signals.
 
 mod admin;
+mod backup;
 mod caching;
 mod clients;
 mod command_line;

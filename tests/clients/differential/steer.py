@@ -100,8 +100,17 @@ def trim_roughly(ours: Connection, theirs: Connection, command: Command) -> tupl
     return (0, 0) if isinstance(got, int) and isinstance(expected, int) else (got, expected)
 
 
+def dump(ours: Connection, theirs: Connection, command: Command) -> tuple[Reply, Reply]:
+    """Each server replaces the key with the other's payload. Its contents are compared afterwards."""
+    got, expected = ours.call(*command), theirs.call(*command)
+    if not (isinstance(got, bytes) and isinstance(expected, bytes)):
+        return got, expected
+    start = (b"RESTORE", command[1], max(0, theirs.call(b"PEXPIRETIME", command[1])))
+    return ours.call(*start, expected, b"REPLACE", b"ABSTTL"), theirs.call(*start, got, b"REPLACE", b"ABSTTL")
+
+
 BY_NAME: dict[bytes, Steering] = table(
-    {"RANDOMKEY SRANDMEMBER HRANDFIELD ZRANDMEMBER": pick, "SPOP": pop, "SCAN HSCAN SSCAN ZSCAN": scan}
+    {"RANDOMKEY SRANDMEMBER HRANDFIELD ZRANDMEMBER": pick, "SPOP": pop, "SCAN HSCAN SSCAN ZSCAN": scan, "DUMP": dump}
 )
 
 

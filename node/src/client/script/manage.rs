@@ -11,9 +11,9 @@ use seawall_wire::glob;
 use seawall_wire::io::Platform;
 use seawall_wire::output::Output;
 use seawall_wire::peer::codec;
-use seawall_wire::topology::overview::Overview;
 use seawall_wire::resp::{Args, Reply};
 use seawall_wire::time::Mono;
+use seawall_wire::topology::overview::Overview;
 
 use crate::client::Pause;
 use crate::client::connection::Connection;
@@ -54,8 +54,10 @@ impl<P: Platform> Connection<P> {
                 return Ok(Ok(()));
             }
             C::BackupHead => {
-                let (shared, topology) = (&worker.shared, run.view.map.as_ref().map(|map| map.topology().clone()));
-                let rules = topology.as_ref().map_or(&shared.config.rules, |topology| &topology.rules).clone();
+                let (shared, topology) =
+                    (&worker.shared, run.view.map.as_ref().map(|map| map.topology().clone()));
+                let rules =
+                    topology.as_ref().map_or(&shared.config.rules, |topology| &topology.rules).clone();
                 let (is_clustered, scripts) = (shared.is_clustered(), catalog.lock().contents().1);
                 self.reply.bulk(codec::encode(&Overview { is_clustered, topology, rules, scripts }));
                 return Ok(Ok(()));

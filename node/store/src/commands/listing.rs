@@ -187,7 +187,11 @@ fn in_steps<C: Collection>(frozen: C, step: impl FnMut(&C, &mut Reply) -> bool +
     in_steps_of(frozen, C::into_object, step)
 }
 
-pub fn in_steps_of<T: 'static>(frozen: T, into_object: fn(T) -> Object, mut step: impl FnMut(&T, &mut Reply) -> bool + 'static) -> Steps {
+pub fn in_steps_of<T: 'static>(
+    frozen: T,
+    into_object: fn(T) -> Object,
+    mut step: impl FnMut(&T, &mut Reply) -> bool + 'static,
+) -> Steps {
     let mut frozen = Some(frozen);
     Box::new(move |db, reply| {
         if let Some(finished) = frozen.take_if(|frozen| !step(frozen, reply)) {

@@ -75,7 +75,12 @@ fn reply_page(cursor: u64, found: &OwnedArgs, reply: &mut Reply) -> Outcome {
 }
 
 /// Looks at about `options.count` keys from `cursor` on, and returns where to go on.
-fn walk(db: &Db<'_>, cursor: Cursor, options: &Options<'_>, mut found: impl FnMut(Item<'_>)) -> Option<Cursor> {
+fn walk(
+    db: &Db<'_>,
+    cursor: Cursor,
+    options: &Options<'_>,
+    mut found: impl FnMut(Item<'_>),
+) -> Option<Cursor> {
     let (end, mut cursor, mut seen) = (Space::of(cursor.slot).slots().end, Some(cursor), 0);
     while let Some(at) = cursor.filter(|_| seen < options.count) {
         let next = db.peek(at.slot, |slot| {
@@ -103,7 +108,12 @@ pub fn scan(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
 }
 
 /// What `SCAN cursor COUNT count` finds. Returns the next cursor.
-pub fn items(db: &Db<'_>, cursor: &[u8], count: usize, found: impl FnMut(Item<'_>)) -> Result<u64, CommandError> {
+pub fn items(
+    db: &Db<'_>,
+    cursor: &[u8],
+    count: usize,
+    found: impl FnMut(Item<'_>),
+) -> Result<u64, CommandError> {
     Ok(page(db, parse_cursor(cursor)?, &Options { count, ..Options::default() }, found))
 }
 

@@ -271,7 +271,8 @@ impl Applier {
 
     fn patch(&mut self, db: &mut Db<'_>, words: &[u8], mut key: KeyRef) -> Result<(), Malformed> {
         self.words.clear();
-        let sets_deadlines = self.clock_lead_ms != 0 && matches!(Pack(words).next(), Some(b"hpexpireat" | b"backup.load"));
+        let sets_deadlines =
+            self.clock_lead_ms != 0 && matches!(Pack(words).next(), Some(b"hpexpireat" | b"backup.load"));
         for (index, word) in Pack(words).enumerate() {
             if sets_deadlines && index == 2 {
                 let at = parse_int(word).ok_or(Malformed)?.saturating_add(self.clock_lead_ms);

@@ -33,7 +33,10 @@ pub fn put(db: &mut Db<'_>, key: Key<'_>, head: Head, elements: Elements<'_>, co
         let deadline = head.deadline.map(|at| clock.to_deadline(at));
         let mut entry = db.entry(key);
         let Some(value) = value.filter(|_| !clock.has_passed(deadline)) else {
-            return entry.delete_and_announce().then(|| db.confirm()).unwrap_or_default();
+            if entry.delete_and_announce() {
+                db.confirm();
+            }
+            return;
         };
         let usage = entry.next_usage();
         let usage = Usage::default().with_count(count.unwrap_or(usage.count()));
@@ -86,7 +89,9 @@ pub fn extend(
         Kind::List => entry.edit(EVENT, words, |edit| fill::<List>(edit, elements, clock))?,
         Kind::Set => entry.edit(EVENT, words, |edit| fill::<Set>(edit, elements, clock))?,
         Kind::SortedSet => entry.edit(EVENT, words, |edit| fill::<SortedSet>(edit, elements, clock))?,
-        Kind::Hash | Kind::ExpiringHash => entry.edit(EVENT, words, |edit| fill::<Hash>(edit, elements, clock))?,
+        Kind::Hash | Kind::ExpiringHash => {
+            entry.edit(EVENT, words, |edit| fill::<Hash>(edit, elements, clock))?
+        }
         Kind::Stream | Kind::Bloom | Kind::Cuckoo => {
             let change = |object: &mut Object| match object {
                 Object::Stream(stream) => fill_stream(stream, head, elements, clock),
@@ -120,7 +125,11 @@ fn string(elements: Elements<'_>) -> Result<Cow<'_, [u8]>, CommandError> {
     let mut whole = Cow::Borrowed(&[][..]);
     each(elements, |element| {
         let Element::Bytes(part) = element else { return None };
-        if whole.is_empty() { whole = part.into() } else { whole.to_mut().extend_from_slice(part) }
+        if whole.is_empty() {
+            whole = part.into()
+        } else {
+            whole.to_mut().extend_from_slice(part)
+        }
         (whole.len() <= MAX_STRING_BYTES).then_some(())
     })?;
     Ok(whole)
@@ -206,11 +215,17 @@ fn fill_stream(stream: &mut Stream, head: Head, elements: Elements<'_>, clock: C
     let mut words = OwnedArgs::default();
     each(elements, |element| add_to_stream(stream, element, clock, &mut words))?;
     let groups = stream.groups();
-    let is_whole = head.has_more || groups.iter().all(|(_, group)| groups.count_pending(group, Some(NOBODY)) == 0);
+    let is_whole =
+        head.has_more || groups.iter().all(|(_, group)| groups.count_pending(group, Some(NOBODY)) == 0);
     is_whole.then_some(()).ok_or(BAD_DATA)
 }
 
-fn add_to_stream(stream: &mut Stream, element: Element<'_>, clock: Clock, words: &mut OwnedArgs) -> Option<()> {
+fn add_to_stream(
+    stream: &mut Stream,
+    element: Element<'_>,
+    clock: Clock,
+    words: &mut OwnedArgs,
+) -> Option<()> {
     let time = |unix_ms: i64| clock.to_deadline(unix_ms.clamp(0, MAX_FIELD_DEADLINE));
     match element {
         Element::Entry(id, given) if Id::of(id) > stream.last_id => {
@@ -224,11 +239,13 @@ fn add_to_stream(stream: &mut Stream, element: Element<'_>, clock: Clock, words:
             stream.added = added.min(i64::MAX as u64).max(stream.len() as u64);
         }
         Element::Group { name, last, read, .. } if stream.groups().get(name).is_none() => {
-            let read = if read == READ_NOT_KEPT { stream.added_up_to(Id::of(last)) } else { read.try_into().ok() };
+            let read =
+                if read == READ_NOT_KEPT { stream.added_up_to(Id::of(last)) } else { read.try_into().ok() };
             stream.groups_mut().put(name, Id::of(last), read);
         }
         Element::Pending { group, id, delivered_at, deliveries } => {
-            let (group, id, deliveries) = (stream.groups().get(group)?, Id::of(id), deliveries.min(i64::MAX as u64));
+            let (group, id, deliveries) =
+                (stream.groups().get(group)?, Id::of(id), deliveries.min(i64::MAX as u64));
             let pending = Pending { id, consumer: NOBODY, delivered_at: time(delivered_at), deliveries };
             stream.groups_mut().put_pending(group, pending);
         }

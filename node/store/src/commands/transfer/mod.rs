@@ -51,7 +51,9 @@ pub fn dump(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     };
     match item.value() {
         value @ Value::Object(object) if step(value, reply) => {
-            let steps = listing::in_steps_of(object.clone(), identity, move |it, reply| step(Value::Object(it), reply));
+            let steps = listing::in_steps_of(object.clone(), identity, move |it, reply| {
+                step(Value::Object(it), reply)
+            });
             db.finish(Some(steps), reply.out.len(), reply)
         }
         Value::Object(_) => Ok(()),
@@ -99,10 +101,13 @@ pub fn restore(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         if elements.len() > limit { Err(damaged("it is too large")) } else { Ok(()) }
     });
     if elements.len() > limit {
-        return Err(CommandError::new("ERR the value exceeds 1 GiB or this node's memory; use seawall import"));
+        return Err(CommandError::new(
+            "ERR the value exceeds 1 GiB or this node's memory; use seawall import",
+        ));
     }
     let kind = kind.ok().filter(|kind| *kind == Kind::String || !elements.is_empty()).ok_or(BAD_DATA)?;
-    let deadline = form.deadline(ttl, db.clock()).ok_or_else(|| CommandError::invalid_expire_time("restore"))?;
+    let deadline =
+        form.deadline(ttl, db.clock()).ok_or_else(|| CommandError::invalid_expire_time("restore"))?;
     let head = Head { kind, deadline: (ttl > 0).then(|| db.clock().to_unix(deadline)), ..Head::default() };
     let count = frequency.filter(|_| matches!(db.context.policy.rule, Rule::Lfu | Rule::Adaptive));
     let count = count.map(|count| (count as u8).min(Usage::MAX_COUNT));
@@ -119,7 +124,8 @@ const LANDMARK_MS: i64 = 1 << 41;
 /// In the log the middle word is [`LANDMARK_MS`] on the shard's clock, by which a replica, which
 /// has no clock, converts the record's times.
 pub fn load(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    let (key, body, replaces) = (call.key(0), call.at(call.len() - 1), call.len() == 4 && call.is(2, "replace"));
+    let (key, body, replaces) =
+        (call.key(0), call.at(call.len() - 1), call.len() == 4 && call.is(2, "replace"));
     let (head, elements) = Head::decode(body).ok_or(BAD_DATA)?;
     let is_repeated = db.context.authority == crate::db::Authority::Replica;
     if call.len() != 3 + usize::from(replaces || is_repeated) {
@@ -131,7 +137,8 @@ pub fn load(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         let mut digits = itoa::Buffer::new();
         let words = [b"backup.load", key.bytes, digits.format(landmark).as_bytes(), body];
         // What a bad record did before its fault is in the log, and a replica stops where the primary did.
-        build::extend(db, key, head, elements, clock, &words).or_else(|it| is_repeated.then_some(()).ok_or(it))?;
+        build::extend(db, key, head, elements, clock, &words)
+            .or_else(|it| is_repeated.then_some(()).ok_or(it))?;
     } else if replaces || !db.entry(key).exists() {
         build::put(db, key, head, elements, None)?;
     } else {
@@ -146,7 +153,9 @@ pub fn scan(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     let (clock, mut recorder, mut large) = (db.clock(), Recorder::default(), OwnedArgs::default());
     let count = (PAGE_BYTES / db.context.store.totals().typical_item_bytes().max(1)).clamp(1, MAX_PAGE_KEYS);
     let next = scan::items(db, &call[1], count, |item| match item.value() {
-        Value::Object(object) if recorder.out.len() + walk::weight(object) > 4 * PAGE_BYTES => large.push(item.key()),
+        Value::Object(object) if recorder.out.len() + walk::weight(object) > 4 * PAGE_BYTES => {
+            large.push(item.key())
+        }
         value => {
             recorder.begin(item.key(), walk::head(item, clock));
             walk::whole(value, clock, &mut |element| recorder.push(element));

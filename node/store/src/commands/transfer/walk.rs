@@ -77,10 +77,14 @@ pub fn step(value: Value<'_>, cursor: u64, clock: Clock, sink: &mut impl FnMut(E
         }
         (Type::SortedSet, _) => {
             let (ranks, next) = span(view::<SortedSet>(value).len(), STEP_ELEMENTS);
-            view::<SortedSet>(value).range(ranks).for_each(|(score, member)| sink(Element::Scored(member, score)));
+            view::<SortedSet>(value)
+                .range(ranks)
+                .for_each(|(score, member)| sink(Element::Scored(member, score)));
             next
         }
-        (Type::Set, _) => members(view::<Set>(value), cursor, clock, |(member, _)| sink(Element::Bytes(member))),
+        (Type::Set, _) => {
+            members(view::<Set>(value), cursor, clock, |(member, _)| sink(Element::Bytes(member)))
+        }
         (Type::Hash, _) => members(view::<Hash>(value), cursor, clock, |(name, detail)| {
             if let Detail::Value(field) = detail {
                 let deadline = view::<Hash>(value).deadline(name);
@@ -111,7 +115,12 @@ fn view<C: crate::collections::Collection>(value: Value<'_>) -> View<'_, C> {
     value.view().expect("its type was matched")
 }
 
-fn members<C: Members>(view: View<'_, C>, page: u64, clock: Clock, take: impl FnMut(Member<'_>)) -> Option<u64> {
+fn members<C: Members>(
+    view: View<'_, C>,
+    page: u64,
+    clock: Clock,
+    take: impl FnMut(Member<'_>),
+) -> Option<u64> {
     let View::Large(large) = view else {
         view.members(clock.shard_ms).for_each(take);
         return None;
