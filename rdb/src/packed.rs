@@ -114,7 +114,7 @@ impl<'a> Packed<'a> {
             code @ 0xf1..=0xf4 => self.int([2, 3, 4, 8][usize::from(code - 0xf1)])?,
             _ => return None,
         };
-        // The entry's size follows. Some writers pad it with a zero when all its bits are ones.
+        // The entry's size follows. Older servers pad it with a zero when all its bits are ones.
         let size_bytes = septets(before - self.rest.len()) + usize::from(self.rest.first() == Some(&0));
         self.bytes(size_bytes).map(|_| word)
     }
@@ -217,7 +217,7 @@ impl Listpack {
 
     fn push(&mut self, head: &[u8], body: &[u8]) {
         let size = head.len() + body.len();
-        let groups = septets(if size < 0x80 { size } else { size + 1 });
+        let groups = septets(size);
         self.entries.extend_from_slice(head);
         self.entries.extend_from_slice(body);
         let group = |index: usize| (size >> (7 * index)) as u8 & 0x7f | u8::from(index + 1 < groups) << 7;

@@ -37,7 +37,10 @@ pub fn apply(
             bail!("its slots are being moved; start again once they rest")
         }
         ("flushall", _) => clear(target, shard, 0..DATABASES as Database)?,
-        ("function", [verb, .., body]) if is(verb, "load") => loader.library(body)?,
+        ("function", [verb, .., body]) if is(verb, "load") => {
+            target.servers.overview.scripts.clear();
+            loader.library(body)?;
+        }
         ("function" | "script" | "swapdb", _) => {
             target.flush()?;
             target.servers.overview.scripts.clear();

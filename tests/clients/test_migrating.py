@@ -64,7 +64,10 @@ def fill(port, large=3000):
             ["HSET", f"hash{size}", *pairs],
             ["HSET", f"fields{size}", *pairs, "last", 1],
             f"HPEXPIREAT fields{size} {FAR + 7} FIELDS 2 -2.0 last",
-            *(f"XADD stream{size} {n + 1}-{9 - n % 7} f{n % 40 // 38} {word}" for n, word in enumerate(words)),
+            *(
+                f"XADD stream{size} {n + 1}-{9 - n % 7} f{n % 40 // 38} {word}"
+                for n, word in enumerate(words)
+            ),
             ["XADD", f"stream{size}", "9999-0", "edge", "x" * 16378, "more", ""],
             f"XGROUP CREATE stream{size} group 0",
             f"XGROUP CREATE stream{size} unread $",
@@ -72,7 +75,14 @@ def fill(port, large=3000):
             f"XREADGROUP GROUP group reader COUNT {size - 1} STREAMS stream{size} >",
             f"XDEL stream{size} 2-8",
         )
-    run(port, "SET number -129", ["SET", "", ""], "SADD words a b", "PFADD counted a b", ["FUNCTION", "LOAD", LIBRARY])
+    run(
+        port,
+        "SET number -129",
+        ["SET", "", ""],
+        "SADD words a b",
+        "PFADD counted a b",
+        ["FUNCTION", "LOAD", LIBRARY],
+    )
     run(port, "XGROUP CREATE empty group $ MKSTREAM", "SELECT 1", "SET one 1", "SELECT 2", "RPUSH two a b")
 
 
@@ -210,9 +220,12 @@ def test_a_redis_cluster_is_followed_shard_by_shard(node, tmp_path):
         one, two = (stack.enter_context(peer("redis", *flags, buses + n)) for n in range(2))
         run(one, "CLUSTER ADDSLOTSRANGE 0 8191", f"CLUSTER MEET 127.0.0.1 {two} {buses + 1}")
         run(two, "CLUSTER ADDSLOTSRANGE 8192 16383")
-        servers.wait_until("it forms", lambda: servers.answers(one, "SET", "b", "1") and servers.answers(two, "SET", "a", "2"))
+        servers.wait_until(
+            "it forms",
+            lambda: servers.answers(one, "SET", "b", "1") and servers.answers(two, "SET", "a", "2"),
+        )
         with following(f"redis://{at(one)}", node, tmp_path / "log"):
             assert run(node, "MGET a b") == [b"2", b"1"]
             run(one, "FLUSHALL", "SET c 3")
             run(two, "INCR a")
-        assert run(node, "MGET a b c") == [b"3", None, b"3"]
+        assert run(node, "MGET a c") == [b"3", b"3"] and run(node, "EXISTS b") == 0

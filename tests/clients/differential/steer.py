@@ -110,7 +110,12 @@ def dump(ours: Connection, theirs: Connection, command: Command) -> tuple[Reply,
 
 
 BY_NAME: dict[bytes, Steering] = table(
-    {"RANDOMKEY SRANDMEMBER HRANDFIELD ZRANDMEMBER": pick, "SPOP": pop, "SCAN HSCAN SSCAN ZSCAN": scan, "DUMP": dump}
+    {
+        "RANDOMKEY SRANDMEMBER HRANDFIELD ZRANDMEMBER": pick,
+        "SPOP": pop,
+        "SCAN HSCAN SSCAN ZSCAN": scan,
+        "DUMP": dump,
+    }
 )
 
 
