@@ -156,8 +156,10 @@ def test_what_cannot_be_carried_is_named_and_the_rest_arrives(node, tmp_path):
     said = seawall("import", tmp_path / "dump.rdb", "--to", at(node), code=1)
     for key in ("vectors", "array", "taken", "far"):
         assert f'not carried: "{key}"' in said
-    assert "module type vectorset" in said and 'left out of "s"' in said
-    assert run(node, "MGET taken plain") == [b"old", b"1"] and run(node, "XPENDING s g")[0] == 1
+    assert "module type vectorset" in said
+    assert 'left out of "s"' in said
+    assert run(node, "MGET taken plain") == [b"old", b"1"]
+    assert run(node, "XPENDING s g")[0] == 1
 
 
 WRITES = [
@@ -200,7 +202,8 @@ def test_a_follower_mirrors_writes_through_broken_links(name, cluster, tmp_path)
         fill(theirs, large=4)
         run(theirs, "ACL SETUSER copier on >s3cret@ +@all ~*")
         refusal = seawall("import", f"redis://copier:wr0ng@{at(theirs)}", "--to", at(cluster.proxy), code=1)
-        assert "refused" in refusal and "wr0ng" not in refusal
+        assert "refused" in refusal
+        assert "wr0ng" not in refusal
         with following(f"redis://copier:s3cret%40@{at(theirs)}", cluster.shards()[0][0], log):
             run(theirs, "CLIENT KILL TYPE replica", "INCR number")
             servers.wait_until("it resumes", lambda: "resumed" in log.read_text())
@@ -228,4 +231,5 @@ def test_a_redis_cluster_is_followed_shard_by_shard(node, tmp_path):
             assert run(node, "MGET a b") == [b"2", b"1"]
             run(one, "FLUSHALL", "SET c 3")
             run(two, "INCR a")
-        assert run(node, "MGET a c") == [b"3", b"3"] and run(node, "EXISTS b") == 0
+        assert run(node, "MGET a c") == [b"3", b"3"]
+        assert run(node, "EXISTS b") == 0
