@@ -5,7 +5,7 @@ when = [NX | XX | GT | LT] [NX | XX | GT | LT]
 type = 'string' | 'hash' | 'list' | 'set' | 'zset' | 'stream' | 'STRING'
 payload = 'damaged' | 3:'\x00\x01\x76\x06\x00\x07\xe5\xa6\x32\xec\x6d\xb6\x5d'
     | 3:'\x01\x02\x01\x61\xc0\x07\x06\x00\xc6\xac\x08\xcd\x05\x1e\xfa\xc7'
-    | '\x02\x02\x01\x61\x06\x00\xd6\x1c\x6a\x52\x2d\xa9\x2b\xa1'
+    | '\x08\x01\x61\x06\x00\xb2\x68\x26\x9e\x75\x69\x3f\xa4'
 
 6:SET @string value [lifetime]
 3:(HSET @hash word value | RPUSH @list value | SADD @set word | ZADD @zset 1 word | XADD @stream '1-*' 'f' 1)
