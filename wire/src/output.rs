@@ -21,6 +21,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { tail: Vec::with_capacity(bytes), ..Self::default() }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.piece_bytes + self.tail.len() - self.tail_sent
@@ -85,6 +89,13 @@ impl Output {
                 self.pieces.push_back(last);
             }
         }
+    }
+
+    /// Like [`Output::take_pieces`], but it makes no buffer for more.
+    pub fn into_pieces(mut self) -> Vec<Bytes> {
+        self.pieces
+            .extend(Some(Bytes::from(self.tail).slice(self.tail_sent..)).filter(|tail| !tail.is_empty()));
+        self.pieces.into()
     }
 
     /// Removes everything, as pieces that can be shared.

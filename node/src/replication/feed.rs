@@ -30,7 +30,7 @@ const STALLED_TICKS: u32 = 2 * Settings::TICKS_PER_TIMEOUT;
 const SLICE_BYTES: usize = 1 << 20;
 /// How far the copy runs ahead of the link. While writes keep the link behind, this is the copy's
 /// share of each backlog's worth.
-const COPY_AHEAD_BYTES: usize = 4 << 20;
+const COPY_AHEAD_BYTES: usize = 2 << 20;
 
 /// A handle on the feed's task, which ends when this is dropped.
 pub struct Feed {

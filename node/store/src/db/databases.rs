@@ -64,6 +64,8 @@ impl Db<'_> {
     /// Drops whole slots, given in ascending order, at once. Their items are freed later, in steps.
     pub fn drop_slots(&mut self, slots: impl IntoIterator<Item = Slot, IntoIter: Clone>) {
         let slots = slots.into_iter();
+        // Growing by doubling would touch a fresh huge page for each size, at a millisecond or two each.
+        self.locked.reserve_exact(slots.size_hint().0);
         if self.is_atomic {
             slots.clone().for_each(|slot| self.reach(slot));
         } else {

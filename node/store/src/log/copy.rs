@@ -80,8 +80,8 @@ impl Copier {
 
     /// The next keys, as a run of the open frame. Call it from the thread that cuts.
     pub fn step(&mut self, store: &Store) -> Run {
-        let mut out = Output::default();
-        let wanted = SEGMENT_ITEMS.min(2 * STEP_BYTES / store.totals().typical_item_bytes().max(1));
+        let mut out = Output::with_capacity(STEP_BYTES + STEP_BYTES / 2);
+        let wanted = SEGMENT_ITEMS.min(STEP_BYTES / 2 / store.totals().typical_item_bytes().max(1));
         if let Some(again) = &mut self.again {
             again.append(&mut store.cloned.lock());
             if self.stamp == 0 {
@@ -98,7 +98,7 @@ impl Copier {
                 (None, None) => break,
             }
         }
-        out.take_pieces()
+        out.into_pieces()
     }
 
     fn send_some(&mut self, cursor: Cursor, wanted: usize, store: &Store, out: &mut Output) {
