@@ -2,11 +2,14 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use seawall_wire::address::Address;
+use seawall_wire::io::Os;
 use seawall_wire::resp::parse_int;
+use seawall_wire::secret::PeerLogin;
 
 /// For a connection to be made, and for a short answer.
 pub const PATIENCE: Duration = Duration::from_secs(5);
@@ -14,6 +17,13 @@ pub const BUFFER_BYTES: usize = 256 << 10;
 const MAX_LINE_BYTES: u64 = 64 << 10;
 const MAX_DEPTH: usize = 8;
 const MAX_SHOWN_KEY_BYTES: usize = 200;
+
+static CREDENTIALS: OnceLock<Option<[String; 2]>> = OnceLock::new();
+
+/// The user and the password for every connection to a Seawall.
+pub fn use_credentials(credentials: Option<[String; 2]>) {
+    CREDENTIALS.get_or_init(|| credentials);
+}
 
 pub type Stream = TcpStream;
 
@@ -42,7 +52,13 @@ pub enum Value {
 
 impl Value {
     pub fn checked(self) -> anyhow::Result<Self> {
-        if let Self::Error(text) = self { bail!("it answered {text}") } else { Ok(self) }
+        match self {
+            Self::Error(text) if text.starts_with("NOAUTH") => {
+                bail!("it needs credentials; give --password-file or --cluster-secret-file")
+            }
+            Self::Error(text) => bail!("it answered {text}"),
+            value => Ok(value),
+        }
     }
 
     /// Its strings and numbers, however they are nested.
@@ -78,8 +94,30 @@ pub struct Connection<S = Stream> {
 }
 
 impl Connection {
+    /// Connects to a Seawall, and logs in.
     pub fn open(address: &Address, patience: Duration) -> anyhow::Result<Self> {
+        let mut connection = Self::to_anyone(address, patience)?;
+        connection.log_in().with_context(|| format!("cannot log in to {address}"))?;
+        Ok(connection)
+    }
+
+    /// Sends no credentials.
+    pub fn to_anyone(address: &Address, patience: Duration) -> anyhow::Result<Self> {
         Ok(Self::over(dial(address, patience).with_context(|| format!("cannot connect to {address}"))?))
+    }
+
+    fn log_in(&mut self) -> anyhow::Result<()> {
+        let mut exchange = |words: Vec<String>| {
+            let words: Vec<_> = words.iter().map(String::as_bytes).collect();
+            anyhow::Ok(self.call(&words)?.checked()?.leaves().concat())
+        };
+        if let Some(Some([user, password])) = CREDENTIALS.get().cloned() {
+            exchange(vec!["AUTH".into(), user, password])?;
+        } else if let Some((mut login, first)) = PeerLogin::start(&Os, None) {
+            let second = login.prove(&exchange(first)?)?;
+            login.finish(&exchange(second)?)?;
+        }
+        Ok(())
     }
 }
 

@@ -12,13 +12,14 @@ mod roles;
 mod rules;
 mod transfer;
 mod up;
+mod users;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use seawall_wire::io::Os;
 
-use crate::cli::{Cli, Command};
+use crate::cli::{Cli, Command, Export, Import, Keys};
 
 const USAGE_ERROR: u8 = 2;
 
@@ -41,13 +42,21 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     if cli.end_with_parent {
         up::end_with_parent();
     }
+    if let Command::Keys(Keys { login, .. })
+    | Command::Import(Import { login, .. })
+    | Command::Export(Export { login, .. }) = &cli.command
+    {
+        client::use_credentials(login.credentials()?);
+    }
+    cli.peering.adopt()?;
     match cli.command {
-        Command::Up(flags) => up::run(flags, cli.log_level).await,
+        Command::Up(flags) => up::run(flags, &cli.peering, cli.log_level).await,
         Command::Node(flags) => roles::node(flags).await,
         Command::Sentinel(flags) => roles::sentinel(flags).await,
         Command::Router(flags) => roles::router(flags).await,
         Command::Cluster(request) => cluster::run(request).await,
         Command::Rules(request) => rules::run(request).await,
+        Command::Users(request) => users::run(request).await,
         Command::Keys(flags) => keys::run(flags).await,
         Command::Import(flags) => transfer::import(flags).await,
         Command::Export(flags) => transfer::export(flags).await,

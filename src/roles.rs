@@ -17,6 +17,11 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
         "--rules is for a standalone node; give a cluster its rules with `seawall rules apply`"
     );
     let rules = flags.rules.as_deref().map(rules::read).transpose()?;
+    let users = flags.accounts.users()?;
+    anyhow::ensure!(
+        users.is_none() || flags.join.is_empty(),
+        "--requirepass and --aclfile are for a standalone node; give a cluster its users with `seawall users apply`"
+    );
     // A standalone server sends nobody anywhere, so any address will do.
     let is_unannounced = flags.join.is_empty() && network.announce.is_none();
     let config = seawall_node::Config {
@@ -31,12 +36,17 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
         keeping: flags.durability.keeping(flags.dir.is_some())?,
         dir: flags.dir,
         rules: rules.unwrap_or_default(),
+        users,
         hot_reads: flags.hot.hot_key_reads,
     };
+    match config.join.is_empty() {
+        true => network.exposure.check_users(network.bind, config.users.as_ref())?,
+        false => network.exposure.check_secret(network.bind)?,
+    }
     let (stop, health) = (stop_signal()?, Health::open(&network).await?);
     let node = Node::start(Os, config).await?;
     let observer = node.observer();
-    health.serve(move || observer.is_ready());
+    health.serve(observer, seawall_node::Observer::is_ready, seawall_node::Observer::guard);
     Ok(node.run(stop).await?)
 }
 
@@ -50,10 +60,11 @@ pub async fn sentinel(flags: cli::Sentinel) -> anyhow::Result<()> {
         peers: flags.peers,
         settings: flags.shape.settings(),
     };
+    network.exposure.check_secret(network.bind)?;
     let (stop, health) = (stop_signal()?, Health::open(&network).await?);
     let sentinel = Sentinel::<_, TokioRuntime>::start(Os, config).await?;
     let observer = sentinel.observer();
-    health.serve(move || observer.is_ready());
+    health.serve(observer, seawall_sentinel::Observer::is_ready, seawall_sentinel::Observer::guard);
     Ok(sentinel.run(stop).await?)
 }
 
@@ -68,11 +79,12 @@ pub async fn router(flags: cli::Router) -> anyhow::Result<()> {
         hot_reads: flags.hot.hot_key_reads,
         threads: flags.threads.unwrap_or_else(machine::cores).into(),
     };
+    network.exposure.check_secret(network.bind)?;
     let (stop, health) = (stop_signal()?, Health::open(&network).await?);
     let router = Router::start(Os, config).await?;
     tracing::info!(address = %network.socket(port), "router started");
     let observer = router.observer();
-    health.serve(move || observer.is_ready());
+    health.serve(observer, seawall_router::Observer::is_ready, seawall_router::Observer::guard);
     router.run(stop).await;
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
+use seawall_wire::acl::Users;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::{Platform, Port};
 use seawall_wire::peer::{Link, MAGIC, Pairing, Purpose};
@@ -129,6 +130,9 @@ async fn admit_peer<P: Platform>(
     inboxes: &Inboxes<P>,
 ) -> io::Result<()> {
     let hello = link.hello(&shared.platform).await?;
+    if !shared.is_clustered() && *shared.guard.users() != Users::open() {
+        return Err(link.refuse("this is a standalone node, which has no peers".into()).await);
+    }
     let mut passage = None;
     let (pairing, inbox) = match hello.purpose {
         Purpose::Import(id, pairing) => {

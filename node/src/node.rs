@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use seawall_store::Policy;
+use seawall_wire::acl::{Guard, Users};
 use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{ListenError, Platform, Port, ScopedTask};
 use seawall_wire::topology::rules::Rule;
@@ -16,7 +17,7 @@ use crate::accept::{self, Inboxes};
 use crate::failover::{Access, Ending, Identity};
 use crate::persistence::{self, Keeping};
 use crate::shared::Shared;
-use crate::{control, hot, name, pubsub, replication, scripts, worker};
+use crate::{client, control, hot, name, pubsub, replication, scripts, worker};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -35,6 +36,8 @@ pub struct Config {
     pub keeping: Keeping,
     /// For a standalone node. They must have been checked.
     pub rules: Vec<Rule>,
+    /// For a standalone node. Without any, anyone may do everything.
+    pub users: Option<Users>,
     /// The load at which a key is split; 0 is never.
     pub hot_reads: u32,
 }
@@ -80,6 +83,7 @@ impl<P: Platform> Node<P> {
         };
         let shared = Arc::new(Shared::new(platform.clone(), config, identity));
         shared.apply_settings();
+        platform.spawn(client::announce_changes(shared.clone()));
 
         let (clients, appliers) =
             (0..shared.config.threads).map(|index| worker::spawn(&shared, index)).unzip();
@@ -169,6 +173,10 @@ impl<P: Platform> Node<P> {
 pub struct Observer<P: Platform>(Arc<Shared<P>>);
 
 impl<P: Platform> Observer<P> {
+    pub fn guard(&self) -> &Guard {
+        &self.0.guard
+    }
+
     /// A primary that serves, a replica that has caught up, or a spare that has joined.
     pub fn is_ready(&self) -> bool {
         let view = self.0.view.borrow().clone();

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use seawall_wire::command::Command;
 use seawall_wire::command::Spec;
-use seawall_wire::command::table::SessionCommand;
+use seawall_wire::command::table::{AclCommand, AdminCommand, SessionCommand};
 use seawall_wire::resp::Args;
 use seawall_wire::time::Mono;
 
@@ -116,7 +116,14 @@ impl Oversight {
 /// A request's words without its credentials.
 pub fn redacted<'a>(spec: &Spec, args: Args<'a>) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a> {
     let secret = match spec.command {
-        Command::Session(SessionCommand::Auth) => 1..args.len(),
+        Command::Session(SessionCommand::Auth | SessionCommand::PeerAuth) => 1..args.len(),
+        Command::Acl(AclCommand::SetUser | AclCommand::DryRun) => 2..args.len(),
+        // Tools that are made for Redis send these, though they are refused.
+        Command::Admin(AdminCommand::ConfigSet)
+            if (2..args.len()).any(|at| args.is(at, "requirepass") || args.is(at, "masterauth")) =>
+        {
+            2..args.len()
+        }
         Command::Session(SessionCommand::Hello) => {
             let at = (2..args.len()).step_by(2).find(|&at| args.is(at, "auth"));
             at.map_or(0..0, |at| at + 1..at + 3)

@@ -9,6 +9,7 @@ use std::task::Waker;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use seawall_wire::acl::DEFAULT_USER;
 use seawall_wire::database::Database;
 use seawall_wire::resp::Protocol;
 use seawall_wire::time::Mono;
@@ -35,6 +36,8 @@ pub enum Push {
     Seen(Bytes),
     /// A sharded channel may now belong to another shard.
     NewMap,
+    /// Its user may have changed.
+    NewUsers,
 }
 
 impl Push {
@@ -43,7 +46,7 @@ impl Push {
             + match self {
                 Self::Message(message, pattern) => message.len() + pattern.as_ref().map_or(0, Bytes::len),
                 Self::Invalidate { key: bytes, .. } | Self::Seen(bytes) => bytes.len(),
-                Self::InvalidateAll | Self::RedirectBroken(_) | Self::NewMap => 0,
+                Self::InvalidateAll | Self::RedirectBroken(_) | Self::NewMap | Self::NewUsers => 0,
             }
     }
 }
@@ -62,6 +65,8 @@ pub enum Blocking {
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub name: Box<str>,
+    /// `None` until it logs in.
+    pub user: Option<Box<str>>,
     pub library_name: Box<str>,
     pub library_version: Box<str>,
     pub database: Database,
@@ -72,6 +77,12 @@ pub struct Profile {
     pub subscriptions: [usize; 3],
     /// Set while it is tracking: where its invalidations go, or 0 for itself.
     pub redirect: Option<u64>,
+}
+
+impl Profile {
+    pub fn user(&self) -> &str {
+        self.user.as_deref().unwrap_or(DEFAULT_USER)
+    }
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use seawall_store::{Policy, Store};
+use seawall_wire::acl::{Guard, Users};
 use seawall_wire::answers::{ClusterMap, Mode};
 use seawall_wire::database::{Database, home};
 use seawall_wire::io::{Dialer, Platform};
@@ -73,6 +74,7 @@ pub struct Shared<P: Platform> {
     pub dialer: Dialer<P>,
     pub config: Config,
     pub settings: Settings,
+    pub guard: Guard,
     pub identity: Identity,
     pub started_at: Mono,
     pub store: Store,
@@ -126,6 +128,10 @@ impl<P: Platform> Shared<P> {
             hot,
             dialer: Dialer::new(platform.clone()),
             settings: Settings::new(&config),
+            guard: match mode {
+                Mode::Standalone => Guard::standalone(config.users.clone().unwrap_or_else(Users::open)),
+                Mode::Cluster => Guard::clustered(&platform),
+            },
             started_at: platform.now(),
             store,
             scripts: Scripts::new(mode == Mode::Cluster),
@@ -199,6 +205,7 @@ impl<P: Platform> Shared<P> {
         let (gate, position, has_new_map) = (agent.gate(), agent.position(), map.is_some());
         let is_unsharded = agent.topology().is_some_and(|topology| topology.settings.is_unsharded);
         if let Some(map) = &map {
+            self.guard.adopt(map.topology());
             self.store.foreign.set(is_unsharded, |slot| map.owner(slot) != gate.shard);
             self.store.rules.set(&map.topology().rules);
         }

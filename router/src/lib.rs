@@ -15,6 +15,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use seawall_wire::acl::Guard;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::answers::{ClusterMap, Mode};
 use seawall_wire::error::CommandError;
@@ -63,7 +64,8 @@ impl<P: Platform> Router<P> {
             Some(on) => Some(Port::open(&platform, on, "--redirect-port").await?),
             None => None,
         };
-        let process = Arc::new(Process::new(&config, platform.random(), platform.now()));
+        let process =
+            Arc::new(Process::new(&config, Guard::clustered(&platform), platform.random(), platform.now()));
         let dialer = Dialer::new(platform.clone());
         let ((publisher, map), (splitter, splits)) =
             (watch::channel(None), watch::channel(Default::default()));
@@ -81,15 +83,20 @@ impl<P: Platform> Router<P> {
         let (running, mut stopped) = watch::channel(());
         let (keeper, maps) = (Arc::clone(&process), map.clone());
         platform.spawn_thread("control", async move || {
-            let _leases = dialer.platform().spawn_scoped(hot::keep(dialer.clone(), keeper, maps, splitter));
-            subscribe(&dialer, &config.join, &Rc::new(Watcher { dialer: dialer.clone(), publisher }));
+            let _leases =
+                dialer.platform().spawn_scoped(hot::keep(dialer.clone(), keeper.clone(), maps, splitter));
+            subscribe(
+                &dialer,
+                &config.join,
+                &Rc::new(Watcher { dialer: dialer.clone(), process: keeper, publisher }),
+            );
             let _ = stopped.changed().await;
         });
         Ok(Self { platform, process, proxy_port, redirect_port, workers, _running: running, map })
     }
 
     pub fn observer(&self) -> Observer {
-        Observer { map: self.map.clone() }
+        Observer { map: self.map.clone(), process: Arc::clone(&self.process) }
     }
 
     /// Serves until `stop`, and then closes every connection.
@@ -134,9 +141,14 @@ impl<P: Platform> Router<P> {
 #[derive(Clone, Debug)]
 pub struct Observer {
     map: watch::Receiver<LatestMap>,
+    process: Arc<Process>,
 }
 
 impl Observer {
+    pub fn guard(&self) -> &Guard {
+        &self.process.guard
+    }
+
     /// Whether the router knows an owner for every slot.
     pub fn is_ready(&self) -> bool {
         self.map.borrow().as_ref().is_some_and(|map| !map.topology().shards.is_empty())
@@ -145,6 +157,7 @@ impl Observer {
 
 struct Watcher<P> {
     dialer: Dialer<P>,
+    process: Arc<Process>,
     publisher: watch::Sender<LatestMap>,
 }
 
@@ -157,6 +170,7 @@ impl<P: Platform> Subscriber for Watcher<P> {
 
     fn on_topology(&self, topology: Arc<Topology>) {
         tracing::debug!(version = topology.version, "adopted a topology");
+        self.process.guard.adopt(&topology);
         topology.members.values().for_each(|member| self.dialer.prepare(&member.address));
         self.publisher.send_replace(Some(Arc::new(ClusterMap::new(topology, None))));
     }

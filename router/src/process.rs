@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use seawall_wire::acl::Guard;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::answers::ClusterMap;
 use seawall_wire::hot::Sketch;
@@ -31,6 +32,7 @@ pub struct Process {
     /// What cluster clients are told on the proxy port.
     pub sole_owner: ClusterMap,
     pub roster: Roster,
+    pub guard: Guard,
     pub hot_reads: u32,
     pub sketch: Mutex<Sketch>,
     /// What `CONFIG SET` has changed through this router, for each new primary to be told.
@@ -42,7 +44,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(config: &Config, boot: u64, started: Mono) -> Self {
+    pub fn new(config: &Config, guard: Guard, boot: u64, started: Mono) -> Self {
         Self {
             name: config.name.clone().unwrap_or_else(|| Name::from(&config.announce)),
             proxy_port: config.bind.port(),
@@ -52,6 +54,7 @@ impl Process {
             announce: config.announce.clone(),
             sole_owner: sole_owner(&config.announce, boot),
             roster: Roster::default(),
+            guard,
             hot_reads: config.hot_reads,
             sketch: Sketch::new(started).into(),
             settings: Mutex::default(),

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::net::SocketAddr;
 
 use parking_lot::Mutex;
+use seawall_wire::acl::DEFAULT_USER;
 use seawall_wire::address::Address;
 use seawall_wire::answers::clients::{Selection, Traits};
 use seawall_wire::database::Database;
@@ -16,7 +17,7 @@ use crate::proxy::ClientId;
 
 /// What the router does not keep for each client, and client libraries expect.
 const FIXED_FIELDS: &str = "multi=-1 watch=0 qbuf=0 qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 \
-                            omem=0 tot-mem=0 events=r cmd=NULL user=default";
+                            omem=0 tot-mem=0 events=r cmd=NULL";
 
 /// What one client does to another, which may be on another thread.
 #[derive(Debug)]
@@ -36,11 +37,19 @@ pub type Mailbox = UnboundedSender<(ClientId, u64, Letter)>;
 pub struct Profile {
     /// Its name, and its library's name and version.
     pub labels: [String; 3],
+    /// `None` until its first request.
+    pub user: Option<String>,
     pub database: Database,
     pub protocol: Protocol,
     pub subscriptions: [usize; 3],
     /// Set if it tracks keys.
     pub redirect: Option<u64>,
+}
+
+impl Profile {
+    fn user(&self) -> &str {
+        self.user.as_deref().unwrap_or(DEFAULT_USER)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -62,8 +71,12 @@ impl Roster {
             .insert(id, Card { address, since, home: None, profile: Profile::default(), is_blocked: false });
     }
 
-    pub fn settle(&self, id: u64, mailbox: Mailbox, place: ClientId) {
-        self.change(id, |card| card.home = Some((mailbox, place)));
+    /// Returns the client's address.
+    pub fn settle(&self, id: u64, mailbox: Mailbox, place: ClientId) -> Option<SocketAddr> {
+        self.0.lock().get_mut(&id).map(|card| {
+            card.home = Some((mailbox, place));
+            card.address
+        })
     }
 
     pub fn remove(&self, id: u64) {
@@ -96,7 +109,7 @@ impl Roster {
     pub fn select(&self, selection: &Selection<'_>, now: Mono) -> Vec<u64> {
         let is_selected = |&(&id, card): &(&u64, &Card)| {
             let (age, is_subscriber) = (now.since(card.since), card.profile.subscriptions != [0; 3]);
-            selection.has(Traits { id, address: card.address, age, is_subscriber })
+            selection.has(Traits { user: card.profile.user(), id, address: card.address, age, is_subscriber })
         };
         self.0.lock().iter().filter(is_selected).map(|(id, _)| *id).collect()
     }
@@ -104,8 +117,10 @@ impl Roster {
     pub fn describe(&self, ids: &[u64], router: &Address, now: Mono) -> String {
         let mut text = String::new();
         for (id, card) in ids.iter().filter_map(|id| Some((id, self.0.lock().get(id)?.clone()))) {
-            let Profile { labels: [name, library, version], database, protocol, subscriptions, redirect } =
-                card.profile;
+            let user = card.profile.user().to_owned();
+            let Profile {
+                labels: [name, library, version], database, protocol, subscriptions, redirect, ..
+            } = card.profile;
             let flags = [('P', subscriptions != [0; 3]), ('b', card.is_blocked), ('t', redirect.is_some())];
             let mut flags: String =
                 flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag)).collect();
@@ -115,8 +130,8 @@ impl Roster {
             let _ = writeln!(
                 text,
                 "id={id} addr={address} laddr={router} fd=-1 name={name} age={age} idle=0 flags={flags} \
-                 db={database} sub={sub} psub={psub} ssub={ssub} {FIXED_FIELDS} redir={redirect} resp={resp} \
-                 lib-name={library} lib-ver={version}"
+                 db={database} sub={sub} psub={psub} ssub={ssub} {FIXED_FIELDS} user={user} redir={redirect} \
+                 resp={resp} lib-name={library} lib-ver={version}"
             );
         }
         text

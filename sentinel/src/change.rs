@@ -3,6 +3,7 @@
 //! A change may commit long after it was proposed, or twice. Each therefore names the state that it
 //! acted on, and does nothing once that state has passed.
 
+use seawall_wire::acl::Users;
 use seawall_wire::address::Name;
 use seawall_wire::database::{DATABASES, database_at, database_slot};
 use seawall_wire::peer::{Proposal, Registration};
@@ -76,6 +77,11 @@ pub enum Change {
         edition: u64,
         rules: Vec<Rule>,
     },
+    /// Replaces this edition of the users.
+    Users {
+        edition: u64,
+        users: Users,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -127,6 +133,8 @@ impl Change {
             Self::Migration { id, change } => change_migration(topology, *id, *change),
             Self::Rules { edition, rules } => require(*edition == topology.rules_edition)
                 .map(|()| (topology.rules_edition, topology.rules) = (edition + 1, rules.clone())),
+            Self::Users { edition, users } => require(*edition == topology.users_edition)
+                .map(|()| (topology.users_edition, topology.users) = (edition + 1, users.clone().into())),
         };
         topology.version += u64::from(applied.is_some());
         applied.is_some()

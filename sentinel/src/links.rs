@@ -80,7 +80,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         let first = self.platform.timeout(OPENING_LIMIT, stream.read_u8()).await??;
         if first != MAGIC[0] {
             let place = room.clients.try_acquire();
-            return self.serve_client(stream, first, place.is_ok()).await;
+            return self.serve_client(stream, from, first, place.is_ok()).await;
         }
         let mut link = Link::new(stream, &[first]);
         let hello = link.hello(&self.platform).await;

@@ -48,6 +48,9 @@ pub fn change(change: &Change, before: &Topology, after: &Topology) {
             info!(shards, replicas, "an operator has resized the cluster")
         }
         Change::Rebalance { moves, .. } => info!(moves = moves.len(), "an operator rebalances the cluster"),
+        Change::Users { users, .. } => {
+            info!(users = users.iter().len(), "an operator has replaced the users")
+        }
         Change::Rules { rules, .. } => info!(rules = rules.len(), "an operator has replaced the rules"),
         Change::Drain(node) => info!("an operator drains node {}", node.name),
         Change::FailOver { id, .. } => info!("shard {id}: an operator asks for a hand-over"),

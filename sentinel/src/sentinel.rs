@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::{AsyncRuntime, RaftMetrics};
+use seawall_wire::acl::Guard;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{Dialer, ListenError, Platform, Port};
 use seawall_wire::time::Mono;
@@ -83,7 +84,8 @@ impl<P: Platform, R: AsyncRuntime> Sentinel<P, R> {
             return Err(StartError::OtherName { dir: config.dir, stored: identity.name });
         }
 
-        let observer = Observer::default();
+        let (applied, votes, leads) = Default::default();
+        let observer = Observer { applied, votes, leads, guard: Guard::clustered(&platform).into() };
         let applied = Arc::clone(&observer.applied);
         let log = LogStore::new(disk.clone(), contents.log);
         let state = StateMachine::new(disk, contents.snapshot, Arc::clone(&applied));
@@ -154,14 +156,22 @@ impl<P: Platform, R: AsyncRuntime> Sentinel<P, R> {
 }
 
 /// A view of a running sentinel from any thread.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Observer {
+    guard: Arc<Guard>,
     applied: Arc<Applied>,
     votes: Arc<AtomicBool>,
     leads: Arc<AtomicBool>,
 }
 
 impl Observer {
+    /// With the users of the latest topology.
+    pub fn guard(&self) -> &Guard {
+        // Under the lock, so that an older topology cannot overtake a newer one.
+        self.applied.topology.borrow().iter().for_each(|topology| self.guard.adopt(topology));
+        &self.guard
+    }
+
     /// Whether it is a voter and has a topology.
     pub fn is_ready(&self) -> bool {
         self.votes.load(Ordering::Relaxed) && self.topology().is_some()
@@ -192,7 +202,7 @@ pub(crate) struct Core<P: Platform, R: AsyncRuntime> {
     pub leadership: Leadership,
     pub mismatches: Mismatches,
     pub announcement: Announcement,
-    observer: Observer,
+    pub observer: Observer,
 }
 
 impl<P: Platform, R: AsyncRuntime> Core<P, R> {

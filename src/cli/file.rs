@@ -10,8 +10,15 @@ use toml::{Table, Value};
 
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
-pub fn read(path: &Path) -> anyhow::Result<BTreeMap<String, String>> {
-    parse(&read_text(path)?)
+/// Where a key is first set, as the start of a message.
+pub fn line_of(text: &str, key: &str) -> String {
+    let sets_it = |line: &str| {
+        let written = line.split('=').next().unwrap_or_default();
+        plain_key(
+            written.trim_matches(|letter: char| letter.is_whitespace() || "\u{feff}\"'".contains(letter)),
+        ) == plain_key(key)
+    };
+    text.lines().position(sets_it).map_or(String::new(), |index| format!("line {}: ", index + 1))
 }
 
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
@@ -40,7 +47,7 @@ pub fn plain_key(key: &str) -> String {
     key.to_lowercase().replace('_', "-")
 }
 
-fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
+pub fn parse(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
     let table = parse_toml(text, "port = 7000 or maxmemory = \"4gb\"")?;
     let mut values = BTreeMap::new();
     for (key, value) in table.iter().filter(|(_, value)| !value.as_array().is_some_and(Vec::is_empty)) {
@@ -55,9 +62,10 @@ fn flag_text(value: &Value) -> anyhow::Result<String> {
     Ok(match value {
         Value::String(text) => text.clone(),
         Value::Integer(number) => number.to_string(),
+        Value::Boolean(switch) => switch.to_string(),
         Value::Array(items) => items.iter().map(flag_text).collect::<Result<Vec<_>, _>>()?.join(","),
         Value::Table(_) => bail!("the file has no sections; put every key at the top level"),
-        _ => bail!("expected a string, a whole number or a list"),
+        _ => bail!("expected a string, a whole number, true, false or a list"),
     })
 }
 

@@ -74,10 +74,16 @@ impl<'a> Chosen<'a> {
     }
 
     fn read(&self, path: &Path) -> anyhow::Result<BTreeMap<String, String>> {
-        let values = file::read(path)?;
+        let text = file::read_text(path)?;
+        let values = file::parse(&text)?;
         let keys: Vec<_> = self.flags.keys().copied().filter(|&key| key != "config").collect();
         if let Some(stranger) = values.keys().find(|key| !keys.contains(&key.as_str())) {
-            bail!("`{}` has no setting `{stranger}`; it has {}", self.words, keys.join(", "));
+            bail!(
+                "{}`{}` has no setting `{stranger}`; it has {}",
+                file::line_of(&text, stranger),
+                self.words,
+                keys.join(", ")
+            );
         }
         Ok(values)
     }

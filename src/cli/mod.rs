@@ -2,6 +2,7 @@
 
 pub mod file;
 mod layers;
+mod security;
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
@@ -15,6 +16,7 @@ pub use layers::{VARIABLE_PREFIX, parse};
 use seawall_node::{Fsync, Keeping, Policy};
 use seawall_wire::address::{Address, Name};
 use seawall_wire::topology::{Settings, ShardId};
+pub use security::{Accounts, Exposure, Login, Peering, read_users, use_secret};
 use tracing::level_filters::LevelFilter;
 
 pub const MAX_THREADS: u16 = 256;
@@ -36,6 +38,8 @@ pub struct Cli {
     /// What to log to stderr: off, error, warn, info, debug or trace
     #[arg(long, global = true, value_name = "LEVEL", default_value = "info", display_order = 100)]
     pub log_level: LevelFilter,
+    #[command(flatten)]
+    pub peering: Peering,
     /// For the children of `up` and of the tests
     #[arg(long, global = true, hide = true)]
     pub end_with_parent: bool,
@@ -57,6 +61,9 @@ pub enum Command {
     /// Check, apply or show the rules for key patterns
     #[command(subcommand)]
     Rules(Rules),
+    /// Check, apply or show the users of a cluster
+    #[command(subcommand)]
+    Users(Users),
     /// List the biggest keys of a cluster, or of one node
     Keys(Keys),
     /// Load an RDB file or a backup, or copy a live Redis, Valkey or Redis Cluster
@@ -90,6 +97,8 @@ pub struct Up {
     pub maxmemory_policy: Policy,
     #[command(flatten)]
     pub network: Network,
+    #[command(flatten)]
+    pub accounts: Accounts,
 }
 
 #[derive(Debug, Args)]
@@ -121,6 +130,8 @@ pub struct Node {
     pub rules: Option<PathBuf>,
     #[command(flatten)]
     pub hot: Hot,
+    #[command(flatten)]
+    pub accounts: Accounts,
 }
 
 #[derive(Debug, Args)]
@@ -295,6 +306,23 @@ pub enum Rules {
     Check { file: PathBuf },
 }
 
+#[derive(Debug, Subcommand)]
+pub enum Users {
+    /// Replace all of a cluster's users
+    Apply {
+        #[command(flatten)]
+        accounts: Accounts,
+        #[command(flatten)]
+        exposure: Exposure,
+        #[command(flatten)]
+        sentinels: Join,
+    },
+    /// Print a cluster's users, as an ACL file with the hashes of their passwords
+    Show(Join),
+    /// Print an ACL file's users as they are understood, or what is wrong with it
+    Check { file: PathBuf },
+}
+
 #[derive(Debug, Args)]
 pub struct Keys {
     /// The keys that take the most memory, of those that take 16 KiB or more
@@ -312,6 +340,8 @@ pub struct Keys {
     /// How many keys to list
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=1000))]
     pub count: u16,
+    #[command(flatten)]
+    pub login: Login,
 }
 
 #[derive(Debug, Args)]
@@ -327,6 +357,8 @@ pub struct Import {
     /// Overwrite the keys, libraries and rules that the target has already
     #[arg(long, help_heading = REQUEST)]
     pub replace: bool,
+    #[command(flatten)]
+    pub login: Login,
 }
 
 #[derive(Debug, Args)]
@@ -339,6 +371,8 @@ pub struct Export {
     /// [default: seawall if the file's name ends in .seawall, or else redis]
     #[arg(long, value_enum, ignore_case = true, help_heading = REQUEST)]
     pub format: Option<Format>,
+    #[command(flatten)]
+    pub login: Login,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -381,6 +415,8 @@ pub struct Network {
     /// A port that serves /healthz and /readyz [default: off]
     #[arg(long, value_name = "PORT", value_parser = port())]
     pub http_port: Option<u16>,
+    #[command(flatten)]
+    pub exposure: Exposure,
 }
 
 impl Network {

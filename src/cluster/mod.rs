@@ -17,6 +17,7 @@ use crate::cli::{Cluster, OnShard};
 use crate::process::print;
 
 const POLL_PAUSE: Duration = Duration::from_millis(25);
+const SPREAD_LIMIT: Duration = Duration::from_secs(10);
 /// A change of primary gets this long, and a few failover timeouts more.
 const SUCCESSION_LIMIT: Duration = Duration::from_secs(10);
 
@@ -79,6 +80,18 @@ impl Admin {
                 _ => Os.sleep(POLL_PAUSE).await,
             }
         }
+    }
+
+    /// Makes a change, and returns the number of nodes that the sentinels hear, once all go by it.
+    pub async fn spread(&self, request: Request, what: &str) -> anyhow::Result<usize> {
+        self.request(request).await?;
+        let spread = async {
+            let version = self.wait_for(|_| true).await.topology.map_or(0, |topology| topology.version);
+            self.wait_for(|status| status.reports.values().all(|it| it.topology_version >= version)).await
+        };
+        let late =
+            format!("the {what} are stored, but not every node has them yet; see `seawall cluster status`");
+        Ok(Os.timeout(SPREAD_LIMIT, spread).await.ok().context(late)?.reports.len())
     }
 
     pub async fn status(&self) -> anyhow::Result<Status> {

@@ -81,7 +81,7 @@ impl Source {
     }
 
     pub fn connect(&self, address: &Address) -> anyhow::Result<Connection> {
-        let mut connection = Connection::open(address, PATIENCE)?;
+        let mut connection = Connection::to_anyone(address, PATIENCE)?;
         self.log_in(&mut connection).map(|()| connection)
     }
 

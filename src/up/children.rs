@@ -4,6 +4,7 @@
 //! closes. The scratch directory belongs to a sweeper, which removes it once its own stdin closes;
 //! `up` and every child hold that pipe open, so by then nobody is left to write there.
 
+use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -64,6 +65,8 @@ pub struct Children {
     dir: PathBuf,
     home: Home,
     lifeline: (PipeReader, PipeWriter),
+    /// The variables that every child gets. Unlike flags, other users cannot see them.
+    settings: Vec<(String, OsString)>,
     all: Vec<(Launch, State)>,
 }
 
@@ -86,7 +89,19 @@ impl Children {
                 (scratch.keep(), Home::Scratch { sweeper, in_use })
             }
         };
-        Ok(Self { program, log_level, dir, home, lifeline: io::pipe()?, all: Vec::new() })
+        Ok(Self {
+            program,
+            log_level,
+            dir,
+            home,
+            lifeline: io::pipe()?,
+            settings: Vec::new(),
+            all: Vec::new(),
+        })
+    }
+
+    pub fn set(&mut self, setting: &str, value: impl Into<OsString>) {
+        self.settings.push((format!("{VARIABLE_PREFIX}{setting}"), value.into()));
     }
 
     pub fn dir(&self) -> &Path {
@@ -203,7 +218,7 @@ impl Children {
         let (log, log_writer) = io::pipe()?;
         let mut command = command(&self.program);
         command.args(&launch.args).arg(format!("--log-level={}", self.log_level)).arg("--end-with-parent");
-        command.stdin(self.lifeline.0.try_clone()?).stderr(log_writer);
+        command.envs(self.settings.iter().cloned()).stdin(self.lifeline.0.try_clone()?).stderr(log_writer);
         if let Home::Scratch { in_use, .. } = &self.home {
             command.stdout(in_use.try_clone()?);
         }

@@ -170,7 +170,8 @@ impl<'a> Plan<'a> {
     }
 
     fn launch(&self, role: &str, name: String, port: u16, announce: Address) -> Launch {
-        Launch { name: name.clone(), port, args: vec![role.into()] }
+        let args = [role].into_iter().chain(self.network.exposure.insecure.then_some("--insecure"));
+        Launch { name: name.clone(), port, args: args.map(Into::into).collect() }
             .with("name", name)
             .with("port", port)
             .with("bind", self.network.bind)

@@ -14,6 +14,7 @@ mod replication;
 mod resizing;
 mod router;
 mod scripts;
+mod security;
 mod settings;
 mod standalone;
 #[path = "../support/mod.rs"]

@@ -95,8 +95,12 @@ fn encode(command: &str) -> String {
 }
 
 pub fn http_status(port: u16, path: &str) -> u16 {
+    http_status_with(port, path, "")
+}
+
+pub fn http_status_with(port: u16, path: &str, headers: &str) -> u16 {
     let (mut client, mut response) = (Client::connect(port), String::new());
-    client.send_bytes(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n"));
+    client.send_bytes(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n"));
     client.0.read_to_string(&mut response).unwrap();
     response.split(' ').nth(1).unwrap().parse().unwrap()
 }

@@ -25,6 +25,8 @@ pub struct Cluster {
     /// What goes into `--join`.
     sentinel_ports: Vec<u16>,
     dir: TempDir,
+    /// For every process and command.
+    flags: String,
 }
 
 impl Cluster {
@@ -37,10 +39,16 @@ impl Cluster {
     }
 
     pub fn without_nodes(shards: usize, replicas: usize) -> Self {
+        Self::with_flags(shards, replicas, "")
+    }
+
+    /// Also without nodes.
+    pub fn with_flags(shards: usize, replicas: usize, flags: &str) -> Self {
         let dir = TempDir::new().unwrap();
         let (members, ports) = (BTreeMap::new(), Ports::claim());
         let sentinel_ports: Vec<_> = (0..SENTINELS.len()).map(|index| ports.at(index)).collect();
-        let mut cluster = Self { members, replicas, ports_taken: 0, ports, sentinel_ports, dir };
+        let mut cluster =
+            Self { members, replicas, ports_taken: 0, ports, sentinel_ports, dir, flags: flags.into() };
         let (join, shape) = (cluster.join(), format!("--shards {shards} --replicas {replicas}"));
         for name in SENTINELS {
             let port = cluster.take_port();
@@ -112,11 +120,11 @@ impl Cluster {
     }
 
     pub fn admin(&self, request: &str) -> Process {
-        Process::start(&format!("cluster {request} --join {}", self.join()))
+        Process::start(&format!("cluster {request} --join {} {}", self.join(), self.flags))
     }
 
     pub fn status(&self) -> Status {
-        Status::of(&self.join())
+        Status::of(&format!("{} {}", self.join(), self.flags))
     }
 
     #[track_caller]
@@ -134,7 +142,7 @@ impl Cluster {
     }
 
     fn add(&mut self, name: &str, port: u16, args: &str) {
-        let args = format!("{args} --port {port} --name {name}");
+        let args = format!("{args} --port {port} --name {name} {}", self.flags);
         let process = Process::start(&args);
         self.members.insert(name.into(), (port, args, process));
     }

@@ -1,6 +1,7 @@
 //! What Seawall's roles share: RESP, hash slots, the command table, the topology, peer messages
 //! and the I/O seam.
 
+pub mod acl;
 pub mod address;
 pub mod answers;
 pub mod command;
@@ -12,6 +13,7 @@ pub mod io;
 pub mod output;
 pub mod peer;
 pub mod resp;
+pub mod secret;
 pub mod slot;
 pub mod time;
 pub mod topology;

@@ -53,6 +53,9 @@ pub struct Link {
     pub registered: RefCell<Option<Vec<(FunctionInfo, RegistryKey)>>>,
     /// Switches to the host's stack for its verdict.
     pub ask_host: OnceCell<Function>,
+    /// A request for the next check to ask the host about, and its answer.
+    pub question: Cell<Option<OwnedArgs>>,
+    pub is_denied: Cell<bool>,
     steps: Cell<usize>,
 }
 

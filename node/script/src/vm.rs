@@ -43,6 +43,10 @@ pub enum Verdict {
 pub trait Host {
     /// Runs a command. Its reply, which may be an error, goes into `reply`.
     fn call(&mut self, args: Args<'_>, reply: &mut Reply) -> Verdict;
+    /// Whether the script's user may send this request.
+    fn permits(&self, _args: Args<'_>) -> bool {
+        true
+    }
     /// Asked every few thousand instructions.
     fn check(&mut self) -> Verdict;
     /// How long the script has been running, as of the last check.
@@ -181,6 +185,9 @@ impl Vm {
             let verdict = match (ask, &mut exchange) {
                 (Ask::Call, Some(exchange)) => host.call(exchange.words.args(), &mut exchange.reply),
                 (Ask::Call | Ask::Check, _) => {
+                    if let Some(words) = self.link.question.take() {
+                        self.link.is_denied.set(!host.permits(words.args()));
+                    }
                     let verdict = host.check();
                     self.link.elapsed.set(host.elapsed());
                     verdict

@@ -75,9 +75,15 @@ impl<P: Platform> Connection<P> {
     fn selected(&self, selection: &Selection<'_>, now: Mono) -> Vec<Arc<Card>> {
         let mut cards = self.worker.shared.roster.all();
         cards.retain(|card| {
-            let (age, is_subscriber) =
-                (now.since(card.connected_at), card.profile.lock().subscriptions != [0; 3]);
-            selection.has(Traits { id: card.id, address: card.address, age, is_subscriber })
+            let profile = card.profile.lock();
+            let (age, is_subscriber) = (now.since(card.connected_at), profile.subscriptions != [0; 3]);
+            selection.has(Traits {
+                user: profile.user(),
+                id: card.id,
+                address: card.address,
+                age,
+                is_subscriber,
+            })
         });
         cards
     }
@@ -87,7 +93,7 @@ impl<P: Platform> Connection<P> {
         let (mut text, config) = (String::new(), &self.worker.shared.config);
         for card in cards {
             let (profile, queued) = (card.profile.lock().clone(), card.queued.load(Relaxed));
-            let mut flags = String::from(profile.flags);
+            let mut flags = String::from(&*profile.flags);
             flags.extend((queued >= 0).then_some('x'));
             flags.extend((*card.blocking.lock() == Blocking::Waiting).then_some('b'));
             flags.extend(flags.is_empty().then_some('N'));
@@ -96,7 +102,7 @@ impl<P: Platform> Connection<P> {
                 text,
                 "id={} addr={} laddr={} fd=-1 name={} age={} idle={} flags={flags} db={} sub={sub} psub={psub} ssub={ssub} \
                  multi={queued} watch={} qbuf=0 qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll={pushes} \
-                 omem={push_bytes} tot-mem={push_bytes} events=r cmd={} user=default redir={} resp={} lib-name={} lib-ver={}",
+                 omem={push_bytes} tot-mem={push_bytes} events=r cmd={} user={} redir={} resp={} lib-name={} lib-ver={}",
                 card.id,
                 card.address,
                 config.announce,
@@ -106,6 +112,7 @@ impl<P: Platform> Connection<P> {
                 profile.database,
                 card.watched.load(Relaxed),
                 command::all().get(card.last_command.load(Relaxed)).map_or("NULL", |spec| spec.name),
+                profile.user(),
                 profile.redirect.map_or(-1, |id| id as i64),
                 profile.protocol as u8,
                 profile.library_name,
@@ -117,7 +124,10 @@ impl<P: Platform> Connection<P> {
 
     fn kill(&mut self, args: Args<'_>, now: Mono) -> Outcome {
         let shared = &*self.worker.shared;
-        let victims = self.selected(&Selection::to_kill(args, self.card.id, &shared.config.announce)?, now);
+        let victims = self.selected(
+            &Selection::to_kill(args, self.card.id, &shared.config.announce, &shared.guard.users())?,
+            now,
+        );
         for card in &victims {
             if card.id == self.card.id {
                 self.session.quitting = true;

@@ -55,7 +55,7 @@ impl<P: Platform> Connection<P> {
         worker.shared.roster.add(&card);
         Self {
             worker,
-            session: Session::new(card.id),
+            session: Session { address: Some(card.address), ..Session::new(card.id) },
             reply: Reply::default(),
             held: Held::default(),
             awaited: None,

@@ -19,6 +19,7 @@ use super::run::{Halt, Run};
 use super::timing::{BRIEF, Lap};
 use super::{Pause, cluster};
 use crate::failover::Access;
+use crate::shared::Shared;
 
 /// A request whose command is known and whose arity is right.
 #[derive(Clone, Copy)]
@@ -159,7 +160,10 @@ impl<P: Platform> Connection<P> {
         request: Request<'_>,
         is_attended: bool,
     ) -> Result<(), Halt> {
-        let Request { spec, keys, .. } = request;
+        let Request { spec, args, keys } = request;
+        if !self.session.login.permits(spec, args) {
+            return Err(Halt::Refused(self.refusal(&self.session.login, request)));
+        }
         if spec.uses_data() {
             self.admit(run, spec.flags, keys)?;
         }
@@ -227,6 +231,12 @@ impl<P: Platform> Connection<P> {
                 self.admit(run, Flags::empty(), &[]).map(Ok)?
             }
             Command::Session(command) => self.call_session(run, command, args),
+            Command::Acl(command) => {
+                let server = self.server(&self.worker.shared, run);
+                let outcome = self.session.execute_acl(command, args, server, &mut self.reply);
+                self.renew_login();
+                outcome
+            }
             Command::Admin(command) => self.call_admin(run, command, args),
             Command::Client(command) => self.call_client(run, command, args),
             Command::PubSub(command) => self.call_pubsub(run, command, request)?,
@@ -241,6 +251,16 @@ impl<P: Platform> Connection<P> {
                 outcome
             }
         })
+    }
+
+    fn server<'a>(&self, shared: &'a Shared<P>, run: &Run<'_, '_>) -> Server<'a> {
+        Server {
+            guard: &shared.guard,
+            mode: if self.session.is_router { Mode::Cluster } else { run.view.mode },
+            is_replica: matches!(run.view.gate.access, Access::Replica { .. }),
+            has_databases: true,
+            unix_time: shared.platform.unix_time(),
+        }
     }
 
     fn call_session(&mut self, run: &mut Run<'_, '_>, command: SessionCommand, args: Args<'_>) -> Outcome {
@@ -259,13 +279,7 @@ impl<P: Platform> Connection<P> {
                 run.router.elsewhere(database).map_or(Ok(()), Err)?;
             }
         }
-        let shared = &*self.worker.shared;
-        let server = Server {
-            mode: if self.session.is_router { Mode::Cluster } else { run.view.mode },
-            is_replica: matches!(run.view.gate.access, Access::Replica { .. }),
-            has_databases: true,
-            unix_time: shared.platform.unix_time(),
-        };
+        let server = self.server(&self.worker.shared, run);
         self.session.execute(command, args, server, &mut self.reply)?;
         run.select(self.session.database);
         if command != SessionCommand::Ping {

@@ -36,7 +36,10 @@ impl<P: Platform> Connection<P> {
         let at = batch.next;
         if let Some(request) = batch.peek().map(|(spec, keys)| Request { spec, args: requests.get(at), keys })
         {
-            if weight > 0 && !request.keys.is_empty() {
+            if weight > 0
+                && !request.keys.is_empty()
+                && self.session.login.permits(request.spec, request.args)
+            {
                 let route = self.route(run, Flags::READONLY, request.keys);
                 self.sample(request, reply_bytes, weight, !matches!(route, Route::Run), run.now);
             }
@@ -84,6 +87,7 @@ impl<P: Platform> Connection<P> {
     pub(super) fn read_copy(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Option<()> {
         let (Request { spec, args, .. }, worker) = (request, self.worker.clone());
         let (Command::Data(command), true) = (spec.command, self.is_plain()) else { return None };
+        self.session.login.permits(spec, args).then_some(())?;
         let (hot, from) = (&worker.shared.hot, self.reply.out.len());
         let copy = hot.copy_of(copyable_key(spec, args)?)?;
         let outcome = if let Some(annex) = copy.annex(hot) {
@@ -112,6 +116,7 @@ impl<P: Platform> Connection<P> {
     pub(super) fn redirect_costly_read(&mut self, batch: &mut Batch, requests: &Requests) -> Option<()> {
         let (spec, keys) = batch.peek().filter(|_| batch.is_single() && self.may_be_redirected())?;
         let (args, worker) = (requests.get(batch.next), self.worker.clone());
+        self.session.login.permits(spec, args).then_some(())?;
         let key = HotKey { database: 0, name: copyable_key(spec, args)?.to_vec() };
         let (now, view) = (worker.shared.platform.now(), worker.view());
         let topology = view.map.as_ref().filter(|_| view.mode == Mode::Cluster)?.topology();

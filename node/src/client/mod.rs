@@ -1,5 +1,6 @@
 //! One client's connection: read what has arrived, execute it in batches, answer with one write.
 
+mod access;
 mod admin;
 mod attend;
 mod batch;
@@ -32,11 +33,13 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+pub use access::announce_changes;
 use batch::Batch;
 use bytes::Buf;
 use connection::Connection;
 use held::Released;
 pub use route::owns;
+use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::Requests;
 use seawall_wire::time::Mono;
@@ -150,6 +153,7 @@ impl<P: Platform> Client<P> {
     fn work(&mut self) -> Pause {
         let connection = &mut self.connection;
         for _ in 0..BATCHES_PER_TURN {
+            connection.renew_login();
             if connection.session.quitting {
                 return Pause::End;
             }
@@ -163,15 +167,24 @@ impl<P: Platform> Client<P> {
                 if !self.early_input.is_empty() {
                     self.requests.buffer().append(&mut std::mem::take(&mut self.early_input));
                 }
-                match self.batch.prepare(&mut self.requests, connection.session.database, &connection.worker)
-                {
+                let prepared =
+                    self.batch.prepare(&mut self.requests, connection.session.database, &connection.worker);
+                let checked = prepared.map_err(CommandError::from).and_then(|has_any| {
+                    let unfinished = || if has_any { 0 } else { self.requests.waiting_bytes() };
+                    connection
+                        .session
+                        .login
+                        .check_buffers(|| unfinished() + connection.reply.out.len())
+                        .map(|()| has_any)
+                });
+                match checked {
                     Ok(true) => {}
                     Ok(false) => {
                         connection.held_since = None;
                         return Pause::Input;
                     }
                     Err(error) => {
-                        connection.reply.error(&error.into());
+                        connection.reply.error(&error);
                         connection.session.quitting = true;
                     }
                 }
@@ -207,6 +220,9 @@ impl<P: Platform> Client<P> {
         }
         // What it writes is sent at the next poll, after the input has had its turn.
         if self.connection.deliver() {
+            if self.connection.session.quitting {
+                return Poll::Ready(Ok(()));
+            }
             cx.waker().wake_by_ref();
         }
         let buffer = match pause {

@@ -75,6 +75,7 @@ impl<P: Platform> Connection<P> {
         ];
         *self.card.profile.lock() = Profile {
             name: session.name[..].into(),
+            user: Some(session.login.name().into()),
             library_name: session.library_name[..].into(),
             library_version: session.library_version[..].into(),
             database: session.database,

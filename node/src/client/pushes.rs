@@ -37,15 +37,16 @@ impl<P: Platform> Connection<P> {
         if self.session.is_router {
             self.reply.protocol = Protocol::Resp3;
         }
+        self.renew_login();
         let mut pushes = self.card.take_mail(room).into_iter().peekable();
-        while let Some(push) = pushes.next() {
+        while let Some(push) = pushes.next().filter(|_| !self.session.login.is_stranger()) {
             let (is_resp3, is_subscriber, is_monitor) =
                 (self.reply.is_resp3(), self.is_subscriber(), self.is_monitor());
             let reply = &mut self.reply;
             match push {
                 Push::Seen(line) if is_monitor => reply.out.push_shared(&line),
                 Push::RedirectBroken(id) => redirect_broken(id, reply),
-                Push::Seen(_) => {}
+                Push::Seen(_) | Push::NewUsers => {}
                 // It would be taken for a reply.
                 _ if !is_resp3 && !is_subscriber => {}
                 Push::Message(message, pattern) => {

@@ -7,7 +7,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use seawall_wire::io::Platform;
-use seawall_wire::resp::{Reply, ReplyScanner, parse_int};
+use seawall_wire::resp::{Reply, ReplyScanner, first_line, parse_int};
+use seawall_wire::secret::PeerLogin;
 use seawall_wire::time::Mono;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -26,7 +27,7 @@ pub(super) async fn keep<P: Platform>(worker: Rc<Worker<P>>, lane: LaneId) {
         let (target, dialect) = until(&worker, lane, wanted).await;
         let carry = async {
             let mut stream = worker.dialer.connect(&target.address).await?;
-            let greeting = greet::<P>(&mut stream, &target, &dialect);
+            let greeting = greet(platform, &mut stream, &target, &dialect);
             let (id, mut input) = platform.timeout(GREETING_LIMIT, greeting).await??;
             worker.proxy.borrow_mut().shards.lanes[lane].on_link_open(id);
             last_failure = None;
@@ -65,14 +66,25 @@ async fn until<P, T>(worker: &Worker<P>, lane: LaneId, mut found: impl FnMut(&mu
     .await
 }
 
-/// An address may have passed to a stranger, which must be sent nothing but the question who it is.
+/// An address may have passed to a stranger, which must be sent no request until it has said who it is.
 /// Returns the node's id for the link, and what has arrived beyond the greeting.
 async fn greet<P: Platform>(
+    platform: &P,
     stream: &mut P::Stream,
     target: &Target,
     dialect: &Dialect,
 ) -> io::Result<(i64, Vec<u8>)> {
     let (mut requests, mut input) = (Reply::default(), Vec::new());
+    if let Some((mut login, first)) = PeerLogin::start(platform, dialect.scripts_as.as_deref()) {
+        let mut exchange = async |words: Vec<String>| {
+            requests.bulks(words);
+            stream.write_all_buf(&mut requests.out).await?;
+            let reply = next_reply::<P>(stream, &mut input).await?;
+            io::Result::Ok(first_line(&reply).map_or(Vec::new(), |(.., text)| text.trim_ascii_end().to_vec()))
+        };
+        let second = login.prove(&exchange(first).await?)?;
+        login.finish(&exchange(second).await?)?;
+    }
     requests.bulks(["CLUSTER", "MYID"]);
     stream.write_all_buf(&mut requests.out).await?;
     let id = next_reply::<P>(stream, &mut input).await?;

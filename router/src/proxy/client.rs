@@ -109,6 +109,7 @@ impl Client {
             protocol: self.reply.protocol,
             database: self.session.database,
             no_touch: self.modes.no_touch,
+            scripts_as: self.session.login.scripts_as().map(Into::into),
             tracker,
         }
     }

@@ -26,6 +26,9 @@ pub(super) const BATCH: usize = 128;
 impl Proxy {
     /// Serves as much of a client's input as may be served now.
     pub fn serve(&mut self, id: ClientId, now: Mono) -> Intake {
+        if !self.renew_login(id) {
+            return Intake::Finished;
+        }
         self.is_paused = self.process.is_paused(now, true);
         if self.clients.get(id).has_invalidations() {
             self.release_invalidations(id);
@@ -52,7 +55,15 @@ impl Proxy {
                 if let Some(pause) = client.pause() {
                     return pause;
                 }
-                match client.requests.next_batch(BATCH) {
+                let batch = client.requests.next_batch(BATCH).map_err(CommandError::from).and_then(|count| {
+                    let unfinished = || if count > 0 { 0 } else { client.requests.waiting_bytes() };
+                    client
+                        .session
+                        .login
+                        .check_buffers(|| unfinished() + client.reply.out.len())
+                        .map(|()| count)
+                });
+                match batch {
                     Ok(0) => {
                         client.held_since = None;
                         return Intake::Read;
@@ -60,7 +71,7 @@ impl Proxy {
                     Ok(count) => client.batch = 0..count,
                     Err(error) => {
                         client.session.quitting = true;
-                        self.scratch.error(&error.into());
+                        self.scratch.error(&error);
                         self.answer(id);
                         continue;
                     }
@@ -103,8 +114,12 @@ impl Proxy {
     #[inline(always)]
     fn try_step(&mut self, id: ClientId, now: Mono) -> Outcome {
         let client = self.clients.get(id);
-        let spec = command::resolve(client.requests.get(client.batch.start))?;
+        let args = client.requests.get(client.batch.start);
+        let spec = command::resolve(args)?;
         self.scratch.protocol = client.reply.protocol;
+        if !client.session.login.permits(spec, args) {
+            return Err(self.refusal(id, spec));
+        }
         if client.modes.subscriber.is_some() || client.modes.transaction.queues(spec) {
             let (mut call, modes) = self.call(id, now);
             if let Some(outcome) = modes.subscriber.as_ref().and_then(|it| it.intercept(spec, &mut call)) {
@@ -126,7 +141,15 @@ impl Proxy {
         let (args, mode, reply) = (client.requests.get(client.batch.start), client.mode, &mut self.scratch);
         let local = Local { process: &self.process, map: self.shards.map(), mode };
         let is_proxy = mode == Mode::Standalone;
+        let server = || Server {
+            guard: &self.process.guard,
+            mode,
+            is_replica: false,
+            has_databases: is_proxy,
+            unix_time: (self.unix_time)(),
+        };
         match spec.command {
+            Command::Acl(command) => client.session.execute_acl(command, args, server(), reply)?,
             Command::Client(command) => return self.manage(id, command, now),
             // It is not held, because if it failed the commands after it would run one by one.
             Command::Transaction(TransactionCommand::Multi) if is_proxy => {
@@ -165,13 +188,7 @@ impl Proxy {
                 return Err(map.redirect(database_slot(database), false));
             }
             Command::Session(command) => {
-                let server = Server {
-                    mode,
-                    is_replica: false,
-                    has_databases: is_proxy,
-                    unix_time: (self.unix_time)(),
-                };
-                client.session.execute(command, args, server, reply)?;
+                client.session.execute(command, args, server(), reply)?;
                 client.reply.protocol = reply.protocol;
                 if command == SessionCommand::Reset {
                     self.leave_modes(id);

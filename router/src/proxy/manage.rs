@@ -16,7 +16,8 @@ use crate::roster::{Letter, Profile};
 impl Proxy {
     pub fn admit(&mut self, session_id: u64, mode: Mode) -> ClientId {
         let id = self.clients.add(session_id, mode);
-        self.process.roster.settle(session_id, self.mailbox.clone(), id);
+        self.clients.get(id).session.address =
+            self.process.roster.settle(session_id, self.mailbox.clone(), id);
         id
     }
 
@@ -51,7 +52,10 @@ impl Proxy {
             }
             C::Info => reply.verbatim(roster.describe(&[own_id], &process.announce, now)),
             C::Kill => {
-                let victims = roster.select(&Selection::to_kill(args, own_id, &process.announce)?, now);
+                let victims = roster.select(
+                    &Selection::to_kill(args, own_id, &process.announce, &process.guard.users())?,
+                    now,
+                );
                 for &victim in &victims {
                     if victim == own_id {
                         client.session.quitting = true;
@@ -115,6 +119,7 @@ impl Proxy {
         let (session, modes) = (&client.session, &client.modes);
         let profile = Profile {
             labels: [&session.name, &session.library_name, &session.library_version].map(String::clone),
+            user: Some(session.login.name().into()),
             database: session.database,
             protocol: client.reply.protocol,
             subscriptions: modes.subscriber.as_ref().map_or([0; 3], |subscriber| subscriber.counts()),

@@ -5,6 +5,7 @@
 //! [`Ticket`] names the place that its reply takes among its client's replies. Nothing is allocated
 //! and nobody is woken per request: a client or a lane is signalled once for a whole batch.
 
+mod access;
 mod attend;
 mod blocking;
 mod call;
@@ -179,6 +180,9 @@ impl Proxy {
                         .push(Part::unheeded(now), set);
                 }
             }
+        }
+        if old.is_none_or(|old| old.topology().users_edition != new.users_edition) {
+            self.renew_logins();
         }
         self.tend_subscribers(have_slots_moved, now);
         self.clients.send_reminders();

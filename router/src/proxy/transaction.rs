@@ -311,7 +311,7 @@ fn is_shareable(spec: &Spec) -> bool {
         Command::Server(command) => matches!(command, ServerCommand::Wait | ServerCommand::WaitAof),
         Command::PubSub(command) => matches!(command, PubSubCommand::Publish | PubSubCommand::SPublish),
         Command::Session(command) => matches!(command, Ping | Echo | Time | Select),
-        Command::Admin(_) | Command::Client(_) | Command::Cluster(_) => false,
+        Command::Acl(_) | Command::Admin(_) | Command::Client(_) | Command::Cluster(_) => false,
     }
 }
 

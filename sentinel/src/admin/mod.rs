@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use seawall_wire::acl::Users;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::io::{Dialer, Platform};
 use seawall_wire::peer::{Hello, Link, OtherProtocol, Purpose, Release, Report, Stance};
@@ -37,6 +38,7 @@ pub enum Request {
     Drain(Name),
     Rebalance(Vec<Move>),
     Rules(Vec<Rule>),
+    Users(Users),
     Regroup(Regroup),
     /// Has a new group take over the cluster that [`rebuild::gather`] found.
     Restore(Replicated),

@@ -103,6 +103,12 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 let edition = self.topology()?.rules_edition;
                 Some(self.commit(check_rules(&rules).map(|()| Change::Rules { edition, rules })).await)
             }
+            Request::Users(users) => {
+                let change = Change::Users { edition: self.topology()?.users_edition, users };
+                let unguarded = "without a cluster secret anyone could change the users; \
+                                 give each process --cluster-secret-file";
+                Some(self.commit(self.platform.cluster_secret().map(|_| change).ok_or(unguarded)).await)
+            }
             Request::Drain(name) => {
                 let (reports, topology) = (self.status()?.reports, self.topology()?);
                 let checked = plan::check_drain(&topology, &reports, &name);

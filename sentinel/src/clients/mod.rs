@@ -4,6 +4,7 @@ mod masters;
 mod subscriptions;
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use masters::masters;
@@ -40,8 +41,18 @@ struct Client {
 }
 
 impl<P: Platform, R: AsyncRuntime> Core<P, R> {
-    pub async fn serve_client(&self, mut stream: P::Stream, first: u8, has_room: bool) -> io::Result<()> {
-        let session = Session { is_on_sentinel: true, ..Session::new(self.platform.random() >> 32) };
+    pub async fn serve_client(
+        &self,
+        mut stream: P::Stream,
+        from: SocketAddr,
+        first: u8,
+        has_room: bool,
+    ) -> io::Result<()> {
+        let session = Session {
+            is_on_sentinel: true,
+            address: Some(from),
+            ..Session::new(self.platform.random() >> 32)
+        };
         let mut client = Client { session, ..Client::default() };
         let (mut requests, mut unanswered_bytes) = (Requests::default(), 0);
         requests.buffer().push(first);
@@ -66,6 +77,10 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                     read => unanswered_bytes += read,
                 },
                 () = self.platform.sleep(IDLE_LIMIT), if !is_subscribed => break,
+            }
+            let (login, guard) = (&mut client.session.login, self.observer.guard());
+            if !login.is_current(guard) && !login.renew(guard) {
+                break;
             }
             let batch = match () {
                 () if !has_room => Err(CommandError::TOO_MANY_CLIENTS),
@@ -94,11 +109,20 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     fn execute(&self, client: &mut Client, args: Args<'_>) -> Result<(), CommandError> {
         use SessionCommand as C;
         let Client { session, subscriptions, reply } = client;
+        let (guard, unix_time) = (self.observer.guard(), self.platform.unix_time());
+        let server =
+            Server { guard, mode: Mode::Standalone, is_replica: false, has_databases: false, unix_time };
+        // Its subcommands only tell where the primaries are, which any user may know.
         if args.is(0, "sentinel") {
+            session.login.require()?;
             return self.answer_sentinel(args, reply);
         }
         let spec = command::resolve(args)?;
+        if !session.login.permits(spec, args) {
+            return Err(session.login.refusal(spec, args, guard, session.context("toplevel", unix_time)));
+        }
         match (spec.name, spec.command) {
+            (_, Command::Acl(command)) => session.execute_acl(command, args, server, reply)?,
             ("subscribe" | "psubscribe", _) => subscriptions.add(spec.name, args.from(1), reply)?,
             ("unsubscribe" | "punsubscribe", _) => subscriptions.remove(spec.name, args.from(1), reply),
             ("ping", _) if !subscriptions.is_empty() && !reply.is_resp3() => {
@@ -124,12 +148,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                     | C::ClientSetName
                     | C::ClientSetInfo),
                 ),
-            ) => {
-                let unix_time = self.platform.unix_time();
-                let server =
-                    Server { mode: Mode::Standalone, is_replica: false, has_databases: false, unix_time };
-                session.execute(command, args, server, reply)?;
-            }
+            ) => session.execute(command, args, server, reply)?,
             _ => return Err(NOT_A_DATA_SERVER),
         }
         Ok(())

@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use crate::acl::Users;
 use crate::address::Address;
 use crate::error::CommandError;
 use crate::resp::{Args, Reply, parse_int};
 
 /// What `CLIENT LIST` and `CLIENT KILL` pick by.
 #[derive(Clone, Copy, Debug)]
-pub struct Traits {
+pub struct Traits<'a> {
+    pub user: &'a str,
     pub id: u64,
     pub address: SocketAddr,
     pub age: Duration,
     pub is_subscriber: bool,
 }
 
-type Filter<'a> = Box<dyn Fn(Traits) -> bool + 'a>;
+type Filter<'a> = Box<dyn Fn(Traits<'_>) -> bool + 'a>;
 
 pub struct Selection<'a>(Vec<Filter<'a>>);
 
@@ -35,7 +37,12 @@ impl<'a> Selection<'a> {
         }
     }
 
-    pub fn to_kill(args: Args<'a>, own_id: u64, server: &Address) -> Result<Self, CommandError> {
+    pub fn to_kill(
+        args: Args<'a>,
+        own_id: u64,
+        server: &Address,
+        users: &Users,
+    ) -> Result<Self, CommandError> {
         if args.len() == 3 {
             return Ok(Self(vec![at_address(args.at(2))]));
         }
@@ -63,7 +70,9 @@ impl<'a> Selection<'a> {
                     let is_here = server.to_string().as_bytes() == value;
                     filters.push(Box::new(move |_| is_here));
                 }
-                b"user" if value == b"default" => {}
+                b"user" if users.get(value).is_some() => {
+                    filters.push(Box::new(move |client| client.user.as_bytes() == value))
+                }
                 b"user" => return Err(CommandError::quoting("ERR No such user '", value, "'")),
                 b"skipme" => skips_me = either(args, at + 1, ["yes", "no"]).ok_or(CommandError::SYNTAX)?,
                 _ => return Err(CommandError::SYNTAX),
@@ -73,7 +82,7 @@ impl<'a> Selection<'a> {
         Ok(Self(filters))
     }
 
-    pub fn has(&self, client: Traits) -> bool {
+    pub fn has(&self, client: Traits<'_>) -> bool {
         self.0.iter().all(|filter| filter(client))
     }
 }

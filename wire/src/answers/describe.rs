@@ -92,7 +92,7 @@ pub fn keys(request: Args<'_>, with_flags: bool, reply: &mut Reply) -> Result<()
 }
 
 /// What this very request does to a key, of all that its command may do.
-fn access_in(spec: &Spec, request: Args<'_>, access: &'static str) -> &'static str {
+pub fn access_in(spec: &Spec, request: Args<'_>, access: &'static str) -> &'static str {
     let has = |option| (2..request.len()).any(|at| request.is(at, option));
     match spec.name {
         "set" if !(3..request.len()).any(|at| request.is(at, "get")) => "OW update",
@@ -182,9 +182,9 @@ fn search(reply: &mut Reply, kind: &str, numbers: &[(&str, i64)]) {
     numbers.iter().for_each(|&(name, number)| reply.field(name).int(number));
 }
 
-fn categories(spec: &Spec) -> Vec<String> {
+pub fn categories(spec: &Spec) -> Vec<String> {
     [
-        ("read", spec.is(Flags::READONLY)),
+        ("read", spec.is(Flags::READONLY) && spec.category != "scripting"),
         ("write", spec.is(Flags::WRITE)),
         (spec.category, !spec.category.is_empty()),
         ("admin", spec.is(Flags::ADMIN)),

@@ -2,7 +2,7 @@
 
 pub mod clients;
 mod cluster_map;
-mod describe;
+pub(crate) mod describe;
 mod info;
 mod session;
 mod tracking;

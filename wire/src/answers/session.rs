@@ -1,10 +1,12 @@
 //! A client's connection settings, and the commands that need nothing else.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::describe;
 use crate::REDIS_VERSION;
-use crate::command::table::SessionCommand;
+use crate::acl::{self, Context, Guard, Login};
+use crate::command::table::{AclCommand, SessionCommand};
 use crate::database::{Database, parse_database};
 use crate::error::CommandError;
 use crate::resp::{Args, Protocol, Reply, parse_int};
@@ -36,7 +38,8 @@ impl AsRef<str> for Mode {
 
 /// What a session needs to know of the server that it is connected to.
 #[derive(Clone, Copy, Debug)]
-pub struct Server {
+pub struct Server<'a> {
+    pub guard: &'a Guard,
     pub mode: Mode,
     pub is_replica: bool,
     /// Whether there are databases other than 0.
@@ -47,6 +50,8 @@ pub struct Server {
 #[derive(Debug, Default)]
 pub struct Session {
     pub id: u64,
+    pub address: Option<SocketAddr>,
+    pub login: Login,
     pub database: Database,
     pub name: String,
     pub library_name: String,
@@ -70,11 +75,25 @@ impl Session {
         Self { id, ..Self::default() }
     }
 
+    pub fn context(&self, within: &'static str, unix_time: Duration) -> Context {
+        Context { within, client: self.id, address: self.address, unix_time }
+    }
+
+    pub fn execute_acl(
+        &self,
+        command: AclCommand,
+        args: Args<'_>,
+        server: Server<'_>,
+        reply: &mut Reply,
+    ) -> Result<(), CommandError> {
+        acl::execute(command, args, (&self.login, server.guard), server.unix_time, reply)
+    }
+
     pub fn execute(
         &mut self,
         command: SessionCommand,
         args: Args<'_>,
-        server: Server,
+        server: Server<'_>,
         reply: &mut Reply,
     ) -> Result<(), CommandError> {
         use SessionCommand as C;
@@ -87,16 +106,18 @@ impl Session {
             C::Echo => reply.bulk(&args[1]),
             C::Hello => self.hello(args, server, reply)?,
             C::Auth => {
-                authenticate(args.from(1))?;
+                self.authenticate(args.from(1), server)?;
                 reply.ok();
             }
+            C::PeerAuth => self.login.prove(args, server.guard, reply)?,
             C::Quit => {
                 self.quitting = true;
                 reply.ok();
             }
             C::Reset => {
                 (self.name, self.read_only, reply.protocol) = (String::new(), false, Protocol::Resp2);
-                self.database = 0;
+                (self.database, self.login) = (0, Login::default());
+                self.login.renew(server.guard);
                 reply.status("RESET");
             }
             C::Select => {
@@ -139,7 +160,8 @@ impl Session {
             C::CommandGetKeys | C::CommandGetKeysAndFlags => {
                 describe::keys(args.from(2), command == C::CommandGetKeysAndFlags, reply)?;
             }
-            C::PubSub
+            C::Acl
+            | C::PubSub
             | C::Slowlog
             | C::Latency
             | C::Client
@@ -153,7 +175,8 @@ impl Session {
             | C::Memory => {
                 unreachable!("their arity asks for a subcommand")
             }
-            C::ClientHelp
+            C::AclHelp
+            | C::ClientHelp
             | C::PubSubHelp
             | C::SlowlogHelp
             | C::LatencyHelp
@@ -170,7 +193,7 @@ impl Session {
         Ok(())
     }
 
-    fn hello(&mut self, args: Args<'_>, server: Server, reply: &mut Reply) -> Result<(), CommandError> {
+    fn hello(&mut self, args: Args<'_>, server: Server<'_>, reply: &mut Reply) -> Result<(), CommandError> {
         let protocol = match args.get(1).map(parse_int) {
             None => reply.protocol,
             Some(Some(2)) => Protocol::Resp2,
@@ -180,10 +203,10 @@ impl Session {
                 return Err(CommandError::new("ERR Protocol version is not an integer or out of range"));
             }
         };
-        let (mut options, mut name) = (args.from(2), None);
+        let (mut options, mut name, mut credentials) = (args.from(2), None, None);
         while !options.is_empty() {
             if options.is(0, "auth") && options.len() >= 3 {
-                check_user(&options[1])?;
+                credentials = Some(options.from(1).first(2));
                 options = options.from(3);
             } else if options.is(0, "setname") && options.len() >= 2 {
                 name = Some(label("Client names", &options[1])?);
@@ -191,6 +214,14 @@ impl Session {
             } else {
                 return Err(CommandError::quoting("ERR Syntax error in HELLO option '", &options[0], "'"));
             }
+        }
+        credentials.map_or(Ok(()), |words| self.authenticate(words, server))?;
+        if self.login.is_stranger() {
+            return Err(CommandError::new(
+                "NOAUTH HELLO must be called with the client already authenticated, otherwise the \
+                 HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and \
+                 select the RESP protocol version at the same time",
+            ));
         }
         if let Some(name) = name {
             self.name = name;
@@ -205,6 +236,10 @@ impl Session {
         reply.field("role").bulk(if server.is_replica { "replica" } else { "master" });
         reply.field("modules").array(0);
         Ok(())
+    }
+
+    fn authenticate(&mut self, words: Args<'_>, server: Server<'_>) -> Result<(), CommandError> {
+        self.login.authenticate(words, server.guard, self.context("toplevel", server.unix_time))
     }
 
     fn set_info(&mut self, args: Args<'_>) -> Result<(), CommandError> {
@@ -222,7 +257,7 @@ impl Session {
 }
 
 /// The database that `SELECT` asks for.
-pub fn select(word: &[u8], server: Server) -> Result<Database, CommandError> {
+pub fn select(word: &[u8], server: Server<'_>) -> Result<Database, CommandError> {
     match parse_database(word) {
         Ok(0) => Ok(0),
         Err(error) if error != CommandError::NO_SUCH_DATABASE => Err(error),
@@ -232,23 +267,6 @@ pub fn select(word: &[u8], server: Server) -> Result<Database, CommandError> {
         }
         _ => Err(CommandError::NO_SUCH_DATABASE),
     }
-}
-
-/// Answers as a Redis without passwords does.
-fn authenticate(credentials: Args<'_>) -> Result<(), CommandError> {
-    match credentials.len() {
-        1 => Err(CommandError::new(
-            "ERR AUTH <password> called without any password configured for the default user. \
-             Are you sure your configuration is correct?",
-        )),
-        2 => check_user(&credentials[0]),
-        _ => Err(CommandError::SYNTAX),
-    }
-}
-
-fn check_user(user: &[u8]) -> Result<(), CommandError> {
-    let unknown = CommandError::new("WRONGPASS invalid username-password pair or user is disabled.");
-    if user == b"default" { Ok(()) } else { Err(unknown) }
 }
 
 fn label(what: &str, text: &[u8]) -> Result<String, CommandError> {

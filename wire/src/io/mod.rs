@@ -20,6 +20,7 @@ pub use os::Os;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
 
+use crate::secret::Secret;
 use crate::time::Mono;
 
 pub trait Platform: Clone + Send + Sync + 'static {
@@ -64,6 +65,11 @@ pub trait Platform: Clone + Send + Sync + 'static {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// A file that is not there is no error.
     fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// What this process must prove to its peers, and they to it.
+    fn cluster_secret(&self) -> Option<&Secret> {
+        None
+    }
 
     /// Makes a primary leave read leases standing when their key changes, which breaks P4. A
     /// simulation says so to prove that its checker would notice.

@@ -5,6 +5,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
@@ -12,6 +13,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{JoinHandle, LocalSet};
 
 use super::{File, Platform};
+use crate::secret::Secret;
 use crate::time::Mono;
 
 const ACCEPT_BACKLOG: u32 = 8192;
@@ -22,10 +24,17 @@ const CLOCK: ClockId = ClockId::Boottime;
 #[cfg(not(target_os = "linux"))]
 const CLOCK: ClockId = ClockId::Monotonic;
 
+static SECRET: OnceLock<Secret> = OnceLock::new();
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Os;
 
 impl Os {
+    /// For the whole process, once, before it has any link.
+    pub fn use_secret(secret: Secret) {
+        assert!(SECRET.set(secret).is_ok(), "a process has one secret");
+    }
+
     /// Runs `main` on the calling thread, in the kind of runtime that [`Platform::spawn`] needs.
     pub fn block_on<F: Future>(main: F) -> F::Output {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -55,6 +64,10 @@ impl Platform for Os {
 
     fn sleep(&self, span: Duration) -> impl Future<Output = ()> + Send + 'static {
         tokio::time::sleep(span)
+    }
+
+    fn cluster_secret(&self) -> Option<&Secret> {
+        SECRET.get()
     }
 
     fn resident_bytes(&self) -> Option<u64> {

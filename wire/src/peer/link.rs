@@ -1,7 +1,8 @@
 //! A connection that carries peer messages.
 //!
 //! The dialling side opens with [`MAGIC`], the protocol version (2 bytes) and a [`Hello`]; the other
-//! side answers with a [`Verdict`]. Each message is a 4-byte length and that many bytes of
+//! side answers with a [`Verdict`], once both have proved the cluster secret if there is one.
+//! Each message is a 4-byte length and that many bytes of
 //! [`codec`]. Numbers are little-endian. A link has no timeouts of its own once it is open.
 
 use std::io;
@@ -15,11 +16,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, Wr
 use super::{Hello, OtherProtocol, PROTOCOL_VERSION, Verdict, codec};
 use crate::address::Address;
 use crate::io::{Dialer, Platform};
+use crate::secret::{Challenge, Side, Token};
 
 /// No RESP request starts with its first byte, which is how a port tells peers from clients.
 pub const MAGIC: [u8; 4] = *b"\xf5SWL";
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(1);
+/// For each message of a peer that is not yet known to be one.
+const MAX_HANDSHAKE_BYTES: usize = 4 << 10;
 const MIN_READ_BYTES: usize = 4 << 10;
 const MAX_READ_BYTES: usize = 1 << 20;
 
@@ -50,17 +54,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
         };
         let mut link = Self::new(stream, &[]);
         link.writer.buffer.extend(MAGIC.into_iter().chain(PROTOCOL_VERSION.to_le_bytes()));
-        let handshake = async {
-            link.send(hello).await?;
-            link.receive::<Verdict>().await
-        };
-        match dialer.platform().timeout(HANDSHAKE_LIMIT, handshake).await?? {
-            Verdict::Admitted => Ok(link),
-            Verdict::Refused(reason) => {
-                Err(io::Error::new(io::ErrorKind::PermissionDenied, reason.escape_debug().to_string()))
-            }
-            Verdict::Speaks(other) => Err(other.into()),
-        }
+        dialer.platform().timeout(HANDSHAKE_LIMIT, link.introduce(dialer.platform(), hello)).await??;
+        Ok(link)
     }
 
     /// Reads the dialling side's opening. The caller goes on to [`Link::admit`] or [`Link::refuse`] it.
@@ -71,7 +66,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
                 return Err(io::Error::new(io::ErrorKind::InvalidData, "not a Seawall peer"));
             }
             match (&head[MAGIC.len()..]).get_u16_le() {
-                PROTOCOL_VERSION => self.receive().await,
+                PROTOCOL_VERSION => {
+                    let hello = self.reader.receive_at_most(MAX_HANDSHAKE_BYTES).await?;
+                    self.challenge(platform, &hello).await.map(|()| hello)
+                }
                 other => {
                     self.send(&Verdict::Speaks(OtherProtocol(PROTOCOL_VERSION))).await?;
                     Err(OtherProtocol(other).into())
@@ -81,6 +79,46 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
         platform.timeout(HANDSHAKE_LIMIT, opening).await?
     }
 
+    async fn challenge(&mut self, platform: &impl Platform, hello: &Hello) -> io::Result<()> {
+        let Some(secret) = platform.cluster_secret() else { return Ok(()) };
+        let listener = Token::draw(platform);
+        self.send(&Verdict::Challenge(listener)).await?;
+        let (dialler, proof): (Token, Token) = self.reader.receive_at_most(MAX_HANDSHAKE_BYTES).await?;
+        let (challenge, subject) = (Challenge { dialler, listener }, subject(hello));
+        if proof != secret.proof(Side::Dialler, &challenge, &subject) {
+            return Err(self.refuse("it has another cluster secret".into()).await);
+        }
+        self.send(&Verdict::Proof(secret.proof(Side::Listener, &challenge, &subject))).await
+    }
+
+    /// The dialling side of the handshake, after the protocol's version.
+    async fn introduce(&mut self, platform: &impl Platform, hello: &Hello) -> io::Result<()> {
+        self.send(hello).await?;
+        match (self.verdict().await?, platform.cluster_secret()) {
+            (Verdict::Admitted, None) => return Ok(()),
+            (Verdict::Challenge(listener), Some(secret)) => {
+                let (challenge, subject) =
+                    (Challenge { dialler: Token::draw(platform), listener }, subject(hello));
+                self.send(&(challenge.dialler, secret.proof(Side::Dialler, &challenge, &subject))).await?;
+                let proof =
+                    if let Verdict::Proof(proof) = self.verdict().await? { Some(proof) } else { None };
+                secret.check_listener(&challenge, &subject, proof)?;
+            }
+            (_, None) => return Err(refusal("it needs the cluster secret; give --cluster-secret-file")),
+            (_, Some(_)) => return Err(refusal("it has no cluster secret, and this process has one")),
+        }
+        (self.verdict().await? == Verdict::Admitted).then_some(()).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    /// A refusal is an error.
+    async fn verdict(&mut self) -> io::Result<Verdict> {
+        match self.reader.receive_at_most(MAX_HANDSHAKE_BYTES).await? {
+            Verdict::Refused(reason) => Err(refusal(&reason.escape_debug().to_string())),
+            Verdict::Speaks(other) => Err(other.into()),
+            verdict => Ok(verdict),
+        }
+    }
+
     pub async fn admit(&mut self) -> io::Result<()> {
         self.send(&Verdict::Admitted).await
     }
@@ -88,7 +126,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
     /// Tells the dialling side why, and returns the same reason as an error.
     pub async fn refuse(&mut self, reason: String) -> io::Error {
         let _ = self.send(&Verdict::Refused(reason.clone())).await;
-        io::Error::new(io::ErrorKind::PermissionDenied, reason)
+        refusal(&reason)
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
@@ -105,6 +143,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
     }
 }
 
+fn refusal(reason: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::PermissionDenied, reason)
+}
+
+fn subject(hello: &Hello) -> Vec<u8> {
+    [&b"link "[..], &codec::encode(hello)].concat()
+}
+
 pub struct LinkReader<S> {
     stream: ReadHalf<S>,
     buffer: BytesMut,
@@ -113,9 +159,13 @@ pub struct LinkReader<S> {
 impl<S: AsyncRead> LinkReader<S> {
     /// Nothing is lost if the future is dropped.
     pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        self.receive_at_most(codec::MAX_MESSAGE_BYTES).await
+    }
+
+    async fn receive_at_most<T: DeserializeOwned>(&mut self, limit: usize) -> io::Result<T> {
         self.fill(4).await?;
         let len = (&self.buffer[..]).get_u32_le() as usize;
-        if len > codec::MAX_MESSAGE_BYTES {
+        if len > limit {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "a peer message is over the size limit"));
         }
         self.fill(4 + len).await?;

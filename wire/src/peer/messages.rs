@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{OtherProtocol, Release};
 use crate::address::{Address, Name};
 use crate::database::DATABASES;
+use crate::secret::Token;
 use crate::time::Mono;
 use crate::topology::group::SentinelId;
 use crate::topology::{ClusterId, Epoch, Incarnation, MigrationId, Position, ShardId, Topology};
@@ -26,6 +27,10 @@ pub enum Verdict {
     Admitted,
     Refused(String),
     Speaks(OtherProtocol),
+    /// The dialling side must answer with a token of its own and its proof of the cluster secret.
+    Challenge(Token),
+    /// The other side's proof in return. The verdict follows.
+    Proof(Token),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -35,6 +35,8 @@ pub enum ProtocolError {
     UnbalancedQuotes,
     #[error("request is larger than 1 GiB")]
     LongRequest,
+    #[error("this port speaks Redis's protocol, not HTTP")]
+    Http,
 }
 
 impl From<ProtocolError> for CommandError {
@@ -82,10 +84,16 @@ impl Requests {
         &mut self.bytes
     }
 
+    /// The bytes that have arrived and are in no batch yet.
+    #[inline]
+    pub fn waiting_bytes(&self) -> usize {
+        self.bytes.len() - self.start
+    }
+
     /// Whether so much waits to be served that reading should pause.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.bytes.len() - self.start > MAX_REQUEST_BYTES + MAX_LINE_BYTES
+        self.waiting_bytes() > MAX_REQUEST_BYTES + MAX_LINE_BYTES
     }
 
     /// Ends the present batch and parses the next, of at most `limit` requests. An empty batch needs
@@ -226,6 +234,9 @@ impl Requests {
             return if end - start > MAX_LINE_BYTES { Err(ProtocolError::LongInline) } else { Ok(false) };
         };
         let (line, spans) = (&mut self.bytes[start..start + len], &mut self.spans);
+        if is_http(line) {
+            return Err(ProtocolError::Http);
+        }
         if inline::split(line, |word| spans.push(Span::new(start + word.start..start + word.end))).is_none() {
             // The line is half rewritten. Leave it as one that fails in the same way.
             line.fill(b' ');
@@ -239,6 +250,15 @@ impl Requests {
         }
         Ok(true)
     }
+}
+
+/// A web page can make a browser send a request whose headers or body would pass for inline commands.
+fn is_http(line: &[u8]) -> bool {
+    let mut words = line.trim_ascii().split(|&byte| byte == b' ');
+    let (first, target, last) = (words.next().unwrap_or_default(), words.next(), words.next_back());
+    let is_request = target.is_some_and(|target| target.starts_with(b"/") || first == b"OPTIONS")
+        && last.is_some_and(|last| last.starts_with(b"HTTP/"));
+    is_request || first.eq_ignore_ascii_case(b"POST") || first.eq_ignore_ascii_case(b"Host:")
 }
 
 /// Like [`number_line`], for a line of this `kind` with up to three digits, and some bytes after it.
@@ -320,6 +340,8 @@ mod tests {
             ("*1\r\n$536870913\r\n", "invalid bulk length"),
             ("get \"a\\\"\r\n", "unbalanced quotes in request"),
             ("get 'a'b\r\n", "unbalanced quotes in request"),
+            ("PUT /x HTTP/1.1\r\nDEL a\r\n", "this port speaks Redis's protocol, not HTTP"),
+            ("host: a\r\nDEL a\r\n", "this port speaks Redis's protocol, not HTTP"),
             (&"a".repeat(70_000), "too big inline request"),
             (&format!("*{}", "1".repeat(70_000)), "too big mbulk count string"),
             (&format!("*1\r\n${}", "1".repeat(70_000)), "too big bulk count string"),

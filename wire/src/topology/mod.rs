@@ -8,10 +8,12 @@ pub mod scripts;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::acl::Users;
 use crate::address::{Address, Name};
 use crate::database::{Database, database_at, database_slot};
 use crate::slot::Slot;
@@ -201,6 +203,10 @@ pub struct Topology {
     pub rules: Vec<rules::Rule>,
     /// Rises each time that the rules are replaced.
     pub rules_edition: u64,
+    /// Empty until an operator sets them.
+    pub users: Arc<Users>,
+    /// Rises each time that the users are replaced.
+    pub users_edition: u64,
 }
 
 impl Topology {
@@ -217,6 +223,8 @@ impl Topology {
             failed_over: BTreeMap::new(),
             rules: Vec::new(),
             rules_edition: 0,
+            users: Arc::default(),
+            users_edition: 0,
         }
     }
 

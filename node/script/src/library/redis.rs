@@ -176,7 +176,10 @@ fn acl_check_cmd(call: &Call<'_>) -> Result<bool> {
     let mut words = OwnedArgs::default();
     collect_words(call, &mut words).map_err(|why| call.refuse(why))?;
     match command::resolve(words.args()) {
-        Ok(_) => Ok(true),
+        Ok(_) => {
+            call.link.question.set(Some(words));
+            call.link.check().map(|()| !call.link.is_denied.take())
+        }
         Err(error) if error.is_arity() => {
             Err(call.refuse("ERR Wrong number of args for redis.acl_check_cmd()"))
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use seawall_script::{Engine, Host, Progress, Script, ScriptFlags, Verdict};
 use seawall_store::KeyRef;
+use seawall_wire::acl::Login;
 use seawall_wire::command::table::PubSubCommand;
 use seawall_wire::command::{self, Command, Flags, Spec};
 use seawall_wire::database::Database;
@@ -78,6 +79,8 @@ struct Slice<'a, 's, 'r, P: Platform> {
     connection: &'a mut Connection<P>,
     run: &'a mut Run<'s, 'r>,
     execution: &'a mut Execution,
+    /// Set unless its user may do everything.
+    login: Option<Login>,
     is_in_transaction: bool,
     /// The time of its first check. In a long batch, the run began well before the slice did.
     began: Option<Mono>,
@@ -103,6 +106,7 @@ impl<P: Platform> Connection<P> {
         self.select(run, execution.database);
 
         let mut slice = Slice {
+            login: self.session.login.for_scripts(&worker.shared.guard),
             connection: self,
             run,
             execution,
@@ -171,6 +175,12 @@ impl<P: Platform> Host for Slice<'_, '_, '_, P> {
         if self.calls.is_multiple_of(CALLS_PER_CHECK) { self.check() } else { Verdict::Go }
     }
 
+    fn permits(&self, args: Args<'_>) -> bool {
+        self.login
+            .as_ref()
+            .is_none_or(|login| command::resolve(args).is_ok_and(|spec| login.permits(spec, args)))
+    }
+
     fn check(&mut self) -> Verdict {
         let (now, execution) = (self.connection.worker.shared.platform.now(), &mut *self.execution);
         let is_first_slice = !execution.has_paused;
@@ -209,7 +219,7 @@ impl<P: Platform> Slice<'_, '_, '_, P> {
             false => CommandError::new("ERR Unknown Redis command called from script"),
         })?;
         self.connection.worker.shared.store.locate(self.connection.session.database, spec, args, keys);
-        self.admit(spec, keys)
+        self.admit(Request { spec, args, keys })
             .inspect_err(|_| self.connection.worker.stats().commands[spec.id].rejected.add(1))?;
         self.execution.has_written |= spec.is(Flags::WRITE);
         self.execution.has_effects |= has_effects(spec);
@@ -220,10 +230,16 @@ impl<P: Platform> Slice<'_, '_, '_, P> {
     }
 
     #[inline]
-    fn admit(&mut self, spec: &Spec, keys: &[KeyRef]) -> Result<(), CommandError> {
+    fn admit(&mut self, request: Request<'_>) -> Result<(), CommandError> {
+        let Request { spec, args, keys } = request;
         let (execution, flags) = (&*self.execution, self.execution.script.flags);
         if spec.is(Flags::NOSCRIPT) {
             return Err(CommandError::new("ERR This Redis command is not allowed from script"));
+        }
+        if let Some(login) = self.login.as_ref().filter(|login| !login.permits(spec, args)) {
+            let refusal = self.connection.refusal(login, request);
+            let cause = refusal.as_bytes().strip_prefix(b"NOPERM ").unwrap_or(b"its user is not known here");
+            return Err([b"ERR ACL failure in script: ", cause].concat().into());
         }
         if execution.is_read_only && has_effects(spec) {
             return Err(CommandError::new("ERR Write commands are not allowed from read-only scripts."));

@@ -13,6 +13,7 @@ use seawall_wire::output::Output;
 use seawall_wire::peer::codec;
 use seawall_wire::resp::{Args, Reply};
 use seawall_wire::time::Mono;
+use seawall_wire::topology::Topology;
 use seawall_wire::topology::overview::Overview;
 
 use crate::client::Pause;
@@ -56,8 +57,11 @@ impl<P: Platform> Connection<P> {
             C::BackupHead => {
                 let (shared, topology) =
                     (&worker.shared, run.view.map.as_ref().map(|map| map.topology().clone()));
+                // The users stay behind, since their hashes would tell of their passwords.
+                let topology =
+                    topology.map(|it| Topology { users: Default::default(), ..Topology::clone(&it) }.into());
                 let rules =
-                    topology.as_ref().map_or(&shared.config.rules, |topology| &topology.rules).clone();
+                    run.view.map.as_ref().map_or(&shared.config.rules, |map| &map.topology().rules).clone();
                 let (is_clustered, scripts) = (shared.is_clustered(), catalog.lock().contents().1);
                 self.reply.bulk(codec::encode(&Overview { is_clustered, topology, rules, scripts }));
                 return Ok(Ok(()));

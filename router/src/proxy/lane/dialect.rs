@@ -12,6 +12,8 @@ pub struct Dialect {
     pub protocol: Protocol,
     pub database: Database,
     pub no_touch: bool,
+    /// The restricted user whose scripts the link carries.
+    pub scripts_as: Option<Rc<str>>,
     /// Set if the link is one tracking client's.
     pub tracker: Option<Rc<Tracker>>,
 }

@@ -13,7 +13,9 @@ mod waiting;
 
 use std::net::SocketAddr;
 
+use seawall_wire::acl::Guard;
 use seawall_wire::address::{Address, Name};
+use seawall_wire::io::Os;
 use seawall_wire::resp::Requests;
 use seawall_wire::topology::{self, ClusterId, Member, Settings, Shard, Succession, Topology};
 
@@ -31,7 +33,7 @@ pub fn process() -> Arc<Process> {
         threads: 1,
         hot_reads: 1,
     };
-    Arc::new(Process::new(&config, 0xb007, Mono::PAST))
+    Arc::new(Process::new(&config, Guard::clustered(&Os), 0xb007, Mono::PAST))
 }
 
 /// Makes a new node on `port` the primary of `shard`.

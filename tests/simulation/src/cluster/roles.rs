@@ -260,6 +260,7 @@ impl Cluster {
             maxmemory: 1 << 30,
             maxmemory_policy: Default::default(),
             rules: Vec::new(),
+            users: None,
             dir: (self.shape.keeping != Keeping::Nothing || !machine.0.is_multiple_of(4))
                 .then(|| "data".into()),
             keeping: self.shape.keeping,

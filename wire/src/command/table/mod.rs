@@ -28,6 +28,7 @@ macro_rules! commands {
     };
 }
 
+mod acl;
 mod admin;
 mod bitmap;
 mod bloom;
@@ -51,6 +52,7 @@ mod stream;
 mod string;
 mod transaction;
 
+pub use acl::AclCommand;
 pub use admin::AdminCommand;
 pub use bitmap::BitmapCommand;
 pub use bloom::BloomCommand;
@@ -81,6 +83,7 @@ pub enum Command {
     Data(DataCommand),
     Session(SessionCommand),
     Server(ServerCommand),
+    Acl(AclCommand),
     Admin(AdminCommand),
     Client(ClientCommand),
     PubSub(PubSubCommand),
@@ -125,7 +128,7 @@ pub(super) fn rows() -> impl Iterator<Item = &'static Spec> {
         bloom::ROWS,
         cuckoo::ROWS,
     ];
-    let node = [admin::ROWS, client::ROWS, pubsub::ROWS, script::ROWS];
+    let node = [acl::ROWS, admin::ROWS, client::ROWS, pubsub::ROWS, script::ROWS];
     data.into_iter()
         .chain(node)
         .chain([session::ROWS, server::ROWS, cluster::ROWS, transaction::ROWS])

@@ -6,6 +6,7 @@ commands! {
     Echo           "echo"             2  []  [LOADING STALE FAST]                                "connection";
     Hello          "hello"           -1  []  [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY]    "connection";
     Auth           "auth"            -2  []  [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY]    "connection";
+    PeerAuth       "peer.auth"       -3  []  [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY]    "connection";
     Quit           "quit"            -1  []  [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY]    "connection";
     Reset          "reset"            1  []  [NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY]    "connection";
     Select         "select"           2  []  [LOADING STALE FAST ROAMING]                        "connection";
@@ -13,6 +14,8 @@ commands! {
     ReadWrite      "readwrite"        1  []  [LOADING STALE FAST]                                "connection";
     Asking         "asking"           1  []  [FAST]                                              "connection";
     Time           "time"             1  []  [LOADING STALE FAST]                                "";
+    Acl            "acl"             -2  []  []                                                  "";
+    AclHelp        "acl|help"         2  []  [LOADING STALE]                                     "";
     Client         "client"          -2  []  []                                                  "";
     ClientHelp     "client|help"      2  []  [LOADING STALE]                                     "connection";
     ClientId       "client|id"        2  []  [NOSCRIPT LOADING STALE]                            "connection";
