@@ -57,7 +57,7 @@ fn a_bad_file_or_variable_is_named() {
     assert!(failure().contains("cannot use node.toml: No such file"));
     for (text, advice) in [
         ("port = 1\nmaxmemory = 4gb", "cannot use node.toml: line 2: "),
-        ("port = 1\nshards = 3", "`seawall node` has no setting `shards`; it has announce, "),
+        ("port = 1\nshards = 3", "line 2: `seawall node` has no setting `shards`; it has aclfile, "),
         ("port = 1\ndir = '~/seawall'", "write the full path in place of ~"),
         ("port = 'http'", "in node.toml: invalid value 'http' for '--port <PORT>'"),
     ] {
