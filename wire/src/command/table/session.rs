@@ -18,11 +18,11 @@ commands! {
     AclHelp        "acl|help"         2  []  [LOADING STALE]                                     "";
     Client         "client"          -2  []  []                                                  "";
     ClientHelp     "client|help"      2  []  [LOADING STALE]                                     "connection";
-    ClientId       "client|id"        2  []  [NOSCRIPT LOADING STALE]                            "connection";
+    ClientId       "client|id"        2  []  [NOSCRIPT LOADING STALE ALLOW_BUSY]                 "connection";
     ClientGetName  "client|getname"   2  []  [NOSCRIPT LOADING STALE]                            "connection";
     ClientSetName  "client|setname"   3  []  [NOSCRIPT LOADING STALE]                            "connection";
     ClientSetInfo  "client|setinfo"   4  []  [NOSCRIPT LOADING STALE]                            "connection";
-    ClientCapa     "client|capa"     -3  []  [NOSCRIPT LOADING STALE]                            "connection";
+    ClientCapa     "client|capa"     -3  []  [NOSCRIPT LOADING STALE ALLOW_BUSY]                 "connection";
     Command        "command"         -1  []  [LOADING STALE]                                     "connection";
     CommandHelp    "command|help"     2  []  [LOADING STALE]                                     "connection";
     CommandCount   "command|count"    2  []  [LOADING STALE]                                     "connection";
