@@ -241,7 +241,12 @@ impl History {
         let since = |from| self.epochs(operation.shard, from, operation.ended);
         // A read lease may outlast a primary that dies, though never until its successor serves.
         let lent_at = operation.called.saturating_sub(self.failover_timeout / 2 + self.tick);
-        since(operation.called).or_else(|| since(lent_at).filter(|_| !operation.command.is_write()))
+        let is_lender = |epochs: &RangeInclusive<Epoch>| {
+            let led = |it: &Reign| (it.shard, it.node) == (operation.shard, operation.server);
+            self.reigns.iter().any(|reign| led(reign) && epochs.contains(&reign.epoch))
+        };
+        let lent = || since(lent_at).filter(|epochs| !operation.command.is_write() && !is_lender(epochs));
+        since(operation.called).or_else(lent)
     }
 
     /// Whether an epoch after `after`, up to `until`, began in this way.

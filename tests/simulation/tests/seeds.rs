@@ -32,6 +32,8 @@ const EXERCISED: &[&str] = &[
     "full syncs",
     "resumes",
     "lost disks",
+    "full disks",
+    "snapshots asked for",
     "new addresses",
     "pauses in mid task",
     "operations confirmed",

@@ -2,7 +2,7 @@
 
 use seawall_script::Progress;
 use seawall_store::{Authority, Clock, KeyRef};
-use seawall_wire::command::{Flags, Spec};
+use seawall_wire::command::{Command, Flags, Spec};
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::topology::Epoch;
@@ -99,6 +99,13 @@ impl<P: Platform> Connection<P> {
         let threshold = shared.settings.busy_millis.get() as u128;
         match &*shared.scripts.slow.lock() {
             Some(_) if spec.is(Flags::ALLOW_BUSY) => Ok(()),
+            // A router must be able to set up the link on which it sends `SCRIPT KILL`.
+            Some(_)
+                if self.session.is_router
+                    && matches!(spec.command, Command::Session(_) | Command::Client(_)) =>
+            {
+                Ok(())
+            }
             Some(slow)
                 if threshold > 0 && !slow.is_killed && run.now.since(slow.since).as_millis() >= threshold =>
             {

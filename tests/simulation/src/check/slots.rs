@@ -84,6 +84,8 @@ mod tests {
     fn a_migration_may_lose_nothing_and_the_sources_lease_no_longer_counts() {
         assert_eq!(moved(0).read(300, "0,").broken(), None);
         assert_eq!(moved(0).read(300, "").broken(), Some(PlannedChangesLoseNothing));
-        assert_eq!(moved(400).read(300, "0,").broken(), Some(OneLeaseHolder));
+        let mut late = moved(400).read(300, "0,");
+        late.0.operations[1].server = late.0.reigns[0].node;
+        assert_eq!(late.broken(), Some(OneLeaseHolder));
     }
 }
