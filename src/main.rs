@@ -13,6 +13,7 @@ mod rules;
 mod transfer;
 mod up;
 mod users;
+mod warm;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -57,6 +58,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Cluster(request) => cluster::run(request).await,
         Command::Rules(request) => rules::run(request).await,
         Command::Users(request) => users::run(request).await,
+        Command::Warm(flags) => warm::run(flags).await,
         Command::Keys(flags) => keys::run(flags).await,
         Command::Import(flags) => transfer::import(flags).await,
         Command::Export(flags) => transfer::export(flags).await,

@@ -22,6 +22,7 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
         users.is_none() || flags.join.is_empty(),
         "--requirepass and --aclfile are for a standalone node; give a cluster its users with `seawall users apply`"
     );
+    rules::check(rules.as_deref().unwrap_or_default(), true).await?;
     // A standalone server sends nobody anywhere, so any address will do.
     let is_unannounced = flags.join.is_empty() && network.announce.is_none();
     let config = seawall_node::Config {
@@ -37,6 +38,7 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
         dir: flags.dir,
         rules: rules.unwrap_or_default(),
         users,
+        origins: Some(std::sync::Arc::new(seawall_origin::Environment)),
         hot_reads: flags.hot.hot_key_reads,
     };
     match config.join.is_empty() {

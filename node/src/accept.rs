@@ -30,6 +30,7 @@ pub struct Inboxes<P: Platform> {
     pub lease_links: UnboundedSender<NewLink<P>>,
     pub log_links: UnboundedSender<NewLink<P>>,
     pub message_links: UnboundedSender<ParkedLink<P>>,
+    pub follower_links: UnboundedSender<ParkedLink<P>>,
     pub read_links: UnboundedSender<(Purpose, ParkedLink<P>)>,
 }
 
@@ -145,13 +146,20 @@ async fn admit_peer<P: Platform>(
             let _ = inboxes.message_links.send(ParkedLink::admit(&shared.platform, link).await?);
             return Ok(());
         }
+        Purpose::Invalidate { boot } if boot == shared.identity.boot => {
+            let _ = inboxes.follower_links.send(ParkedLink::admit(&shared.platform, link).await?);
+            return Ok(());
+        }
         Purpose::Rebuild => return testimony::give(shared, link).await,
         Purpose::Borrow { boot } | Purpose::Lend { boot } if boot == shared.identity.boot => {
             let _ =
                 inboxes.read_links.send((hello.purpose, ParkedLink::admit(&shared.platform, link).await?));
             return Ok(());
         }
-        Purpose::Messages { .. } | Purpose::Borrow { .. } | Purpose::Lend { .. } => {
+        Purpose::Messages { .. }
+        | Purpose::Borrow { .. }
+        | Purpose::Lend { .. }
+        | Purpose::Invalidate { .. } => {
             return Err(link.refuse("this is another process".into()).await);
         }
         _ => return Err(link.refuse("this is a node's port, not a sentinel's".into()).await),

@@ -13,6 +13,7 @@ mod hot;
 mod latency;
 mod name;
 mod node;
+mod origin;
 mod oversight;
 mod persistence;
 mod pubsub;

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use seawall_origin::Origins;
 use seawall_store::Policy;
 use seawall_wire::acl::{Guard, Users};
 use seawall_wire::address::{Address, Name};
@@ -17,7 +18,7 @@ use crate::accept::{self, Inboxes};
 use crate::failover::{Access, Ending, Identity};
 use crate::persistence::{self, Keeping};
 use crate::shared::Shared;
-use crate::{client, control, hot, name, pubsub, replication, scripts, worker};
+use crate::{client, control, hot, name, origin, pubsub, replication, scripts, worker};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -38,6 +39,8 @@ pub struct Config {
     pub rules: Vec<Rule>,
     /// For a standalone node. Without any, anyone may do everything.
     pub users: Option<Users>,
+    /// The databases that rules can name.
+    pub origins: Option<Arc<dyn Origins>>,
     /// The load at which a key is split; 0 is never.
     pub hot_reads: u32,
 }
@@ -111,10 +114,12 @@ impl<P: Platform> Node<P> {
             platform.spawn_thread("messages", move || pubsub::relay::run(third, for_relay));
             platform.spawn_thread("read-leases", move || hot::run(lender, for_lending, appliers));
         }
+        let (follower_links, for_origins) = unbounded_channel();
+        origin::start(&shared, for_origins);
         let accepting = accept::run(
             shared.clone(),
             port,
-            Inboxes { clients, lease_links, log_links, message_links, read_links },
+            Inboxes { clients, lease_links, log_links, message_links, read_links, follower_links },
         );
         Ok(Self { shared, _accepting: platform.spawn_scoped(accepting), _directory_lock: directory_lock })
     }
@@ -144,6 +149,7 @@ impl<P: Platform> Node<P> {
         let shared = &self.shared;
         let stop = async {
             tokio::select! { biased; () = stop => {}, () = shared.shutdown.notified() => {} }
+            origin::drain(shared).await;
         };
         if !shared.is_clustered() {
             stop.await;

@@ -20,6 +20,7 @@ use crate::audience::Audience;
 use crate::failover::{Access, Agent, Duty, Ending, Gate, Identity, Lease, Storage};
 use crate::hot::Hot;
 use crate::latency::Latency;
+use crate::origin;
 use crate::oversight::Oversight;
 use crate::persistence::{Disk, Fsync, Keeping};
 use crate::pubsub::Outbox;
@@ -85,6 +86,7 @@ pub struct Shared<P: Platform> {
     pub roster: Roster,
     pub audience: Arc<Audience>,
     pub hot: Arc<Hot>,
+    pub origins: origin::Counters,
     pub outbox: Outbox,
     pub oversight: Oversight,
     pub slowlog: Mutex<Slowlog>,
@@ -140,6 +142,7 @@ impl<P: Platform> Shared<P> {
             stats: Stats::new(config.threads),
             roster: Roster::default(),
             audience: Arc::default(),
+            origins: origin::Counters::default(),
             outbox: Outbox::default(),
             oversight: Oversight::default(),
             slowlog: Mutex::default(),

@@ -122,6 +122,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
             | Purpose::Lease(_)
             | Purpose::Borrow { .. }
             | Purpose::Lend { .. }
+            | Purpose::Invalidate { .. }
             | Purpose::Log(_)
             | Purpose::Messages { .. }
             | Purpose::Import(..) => Err(link.refuse("this is a sentinel, not a node".into()).await),

@@ -64,6 +64,8 @@ pub enum Command {
     /// Check, apply or show the users of a cluster
     #[command(subcommand)]
     Users(Users),
+    /// Load the keys of a rule that has an origin, at a set rate
+    Warm(Warm),
     /// List the biggest keys of a cluster, or of one node
     Keys(Keys),
     /// Load an RDB file or a backup, or copy a live Redis, Valkey or Redis Cluster
@@ -321,6 +323,24 @@ pub enum Users {
     Show(Join),
     /// Print an ACL file's users as they are understood, or what is wrong with it
     Check { file: PathBuf },
+}
+
+#[derive(Debug, Args)]
+pub struct Warm {
+    /// The rule's pattern, such as 'item:<id>'
+    pub rule: String,
+    /// Keys each second
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub rate: u32,
+    /// The sentinels, as HOST:PORT,HOST:PORT
+    #[arg(long, value_name = "SENTINELS", value_delimiter = ',', required_unless_present = "node")]
+    pub join: Vec<Address>,
+    /// A standalone node
+    #[arg(long, value_name = "HOST:PORT")]
+    pub node: Option<Address>,
+    /// That node's rules
+    #[arg(long, value_name = "FILE")]
+    pub rules: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

@@ -7,16 +7,19 @@ use anyhow::{Context, bail, ensure};
 use seawall_wire::topology::rules::{self, Confirm, Rule, Terms};
 use toml::{Table, Value};
 
+use super::binding;
 use crate::cli::file::{parse_toml, plain_key};
 use crate::cli::size;
 
-const KEYS: &str = "pattern, ttl-jitter, single-flight, redelete-after, confirm, compress and pin";
+const KEYS: &str = "pattern, ttl-jitter, single-flight, redelete-after, confirm, compress, pin";
 const CONFIRM: [(&str, Confirm); 3] =
     [("all", Confirm::All), ("default", Confirm::Default), ("none", Confirm::None)];
 const NO_RULES: &str = "# no rules";
 /// What `true` stands for.
 const SINGLE_FLIGHT_MS: u32 = 200;
 const COMPRESS_FROM: u32 = 1024;
+/// Keys that are loaded together should not expire together.
+const ORIGIN_JITTER_PERMILLE: u16 = 100;
 
 pub fn parse(text: &str) -> anyhow::Result<Vec<Rule>> {
     // A failed export leaves an empty file, which must not take a cluster's rules away.
@@ -42,16 +45,26 @@ pub fn parse(text: &str) -> anyhow::Result<Vec<Rule>> {
 }
 
 fn parse_rule(table: &Table) -> anyhow::Result<Rule> {
-    let (mut rule, mut seen) = (Rule { pattern: String::new(), terms: Terms::default() }, BTreeSet::new());
+    let (mut rule, mut seen) = (Rule::new("", Terms::default()), BTreeSet::new());
+    let mut bound = Vec::new();
     for (key, value) in table {
         ensure!(seen.insert(plain_key(key)), "`{key}` is set twice; keep one");
+        if binding::KEYS.contains(&&*plain_key(key)) {
+            bound.push((plain_key(key), value));
+            continue;
+        }
         set(&mut rule, &plain_key(key), value).with_context(|| format!("`{key}`"))?;
     }
     ensure!(seen.contains("pattern"), "it has no pattern; add one, such as pattern = \"item:*\"");
-    Ok(rule)
+    if bound.is_empty() {
+        return Ok(rule);
+    } else if !seen.contains("ttl-jitter") {
+        rule.terms.jitter_permille = ORIGIN_JITTER_PERMILLE;
+    }
+    Ok(Rule::bound(binding::parse(&rule.pattern, &bound)?, rule.terms))
 }
 
-fn set(Rule { pattern, terms }: &mut Rule, key: &str, value: &Value) -> anyhow::Result<()> {
+fn set(Rule { pattern, terms, .. }: &mut Rule, key: &str, value: &Value) -> anyhow::Result<()> {
     let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase());
     let switch = text.parse::<bool>().ok();
     match key {
@@ -83,25 +96,27 @@ fn set(Rule { pattern, terms }: &mut Rule, key: &str, value: &Value) -> anyhow::
             terms.compress_from = from.context("expected true, or the smallest size, such as \"4kb\"")?;
         }
         "pin" => terms.is_pinned = switch.context("expected true or false")?,
-        _ => bail!("a rule has no such key; it has {KEYS}"),
+        _ => bail!("a rule has no such key; it has {KEYS}, {}", binding::KEYS.join(", ")),
     }
     Ok(())
 }
 
-fn millis(text: &str) -> anyhow::Result<u32> {
+pub fn millis(text: &str) -> anyhow::Result<u32> {
     let time =
         humantime::parse_duration(text).ok().context("expected a time with its unit, such as \"500ms\"")?;
     Ok(time.as_millis().try_into().unwrap_or(u32::MAX))
 }
 
+pub fn time(millis: u32) -> Value {
+    humantime::format_duration(Duration::from_millis(millis.into())).to_string().into()
+}
+
 /// A file that [`parse`] reads as these rules.
 pub fn render(rules: &[Rule]) -> String {
-    let time = |millis: u32| {
-        Value::from(humantime::format_duration(Duration::from_millis(millis.into())).to_string())
-    };
-    let table = |Rule { pattern, terms }: &Rule| {
-        let jitter =
-            (terms.jitter_permille > 0).then(|| format!("{}%", f64::from(terms.jitter_permille) / 10.0));
+    let table = |Rule { pattern, terms, binding }: &Rule| {
+        let pattern = binding.as_ref().map_or(pattern.clone(), |binding| binding.template.text());
+        let jitter = (terms.jitter_permille > 0 || binding.is_some())
+            .then(|| format!("{}%", f64::from(terms.jitter_permille) / 10.0));
         let confirm = CONFIRM.iter().find(|(_, it)| *it == terms.confirm && *it != Confirm::Default);
         let lines = [
             ("pattern", Some(pattern.as_str().into())),
@@ -112,7 +127,8 @@ pub fn render(rules: &[Rule]) -> String {
             ("compress", terms.compress_from.map(Value::from)),
             ("pin", terms.is_pinned.then_some(true.into())),
         ];
-        let lines = lines.into_iter().filter_map(|(key, value)| Some(format!("\n{key} = {}", value?)));
+        let lines = lines.into_iter().chain(binding.iter().flat_map(|it| binding::lines(it)));
+        let lines = lines.filter_map(|(key, value)| Some(format!("\n{key} = {}", value?)));
         format!("[[rule]]{}", String::from_iter(lines))
     };
     if rules.is_empty() { NO_RULES.into() } else { rules.iter().map(table).collect::<Vec<_>>().join("\n\n") }
@@ -133,6 +149,17 @@ mod tests {
         assert_eq!(parse(CLEAN).unwrap(), parse(typed).unwrap());
         assert_eq!(parse(&render(&[])).unwrap(), []);
         assert!(parse(" \r\n").unwrap_err().to_string().starts_with("it is empty"));
+    }
+
+    #[test]
+    fn a_rule_with_an_origin_is_printed_as_it_reads() {
+        let typed = "[[rule]]\r\npattern = 'a:<id:INT>:<b:Text>'\r\nOrigin = 'Shop'\r\nAS = 'Hash'\r\nTTL = '5M'\r\n\
+            read = '''\r\nSELECT x\r\nFROM t'''\r\nwrite_behind = 'w'\r\nbacklog = '9'\r\nttl-jitter = '0%'";
+        let rules = parse(typed).unwrap();
+        assert_eq!((&*rules[0].pattern, rules[0].binding.as_ref().unwrap().ttl_ms), ("a:*:*", 300_000));
+        assert_eq!(parse(&render(&rules)).unwrap(), rules);
+        let with_url = format!("{:#}", parse(&typed.replace("Shop", "mysql://u:secret@h/d")).unwrap_err());
+        assert!(with_url.contains("expected a name") && !with_url.contains("secret"), "{with_url}");
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! `seawall rules`.
 
+mod binding;
 pub mod file;
 
 use std::path::Path;
 
 use anyhow::Context;
+pub use binding::{check, connect};
 use seawall_sentinel::admin::Request;
 use seawall_wire::topology::rules::Rule;
 
@@ -33,6 +35,7 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Rule>> {
 /// Returns once every node that the sentinels hear goes by the rules.
 pub async fn apply(rules: Vec<Rule>, admin: &Admin) -> anyhow::Result<()> {
     let count = rules.len();
+    check(&rules, false).await?;
     let nodes = admin.spread(Request::Rules(rules), "rules").await?;
     Ok(print(&format!("rules in force: {count}, on {nodes} nodes"))?)
 }

@@ -14,6 +14,7 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, bail};
 use rustix::process::{Pid, Signal, kill_process};
+use seawall_origin::Environment;
 use seawall_wire::io::{Os, Platform};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep_until};
@@ -155,9 +156,11 @@ impl Children {
     }
 
     /// With every node going there is nobody to hand over to, and a sentinel's disk is always whole.
-    /// Only nodes with a disk get time to stop.
+    /// Only nodes with a disk or an origin to write to get time to stop.
     pub async fn end(mut self) {
-        let is_kept = matches!(self.home, Home::Kept { .. });
+        let has_origin =
+            env::vars_os().any(|(name, _)| name.to_string_lossy().starts_with(Environment::PREFIX));
+        let is_kept = has_origin || matches!(self.home, Home::Kept { .. });
         for (launch, state) in &mut self.all {
             let State::Running(child) = state else { continue };
             match child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| is_kept && launch.is_node()) {
@@ -231,7 +234,8 @@ impl Children {
 /// In a process group of its own, so that Ctrl-C reaches `up` alone, and without `up`'s settings.
 fn command(program: &Path) -> Command {
     let mut command = Command::new(program);
-    let inherited = env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with(VARIABLE_PREFIX));
+    let is_setting = |name: &str| name.starts_with(VARIABLE_PREFIX) && !name.starts_with(Environment::PREFIX);
+    let inherited = env::vars_os().filter(|(name, _)| !is_setting(&name.to_string_lossy()));
     command.env_clear().envs(inherited).process_group(0).stdout(Stdio::null());
     command
 }

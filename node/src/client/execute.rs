@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use seawall_store::{KeyRef, Listener};
+use seawall_store::{KeyRef, Listener, NOT_ON_REPLICA};
 use seawall_wire::answers::{Mode, Server};
 use seawall_wire::command::table::SessionCommand;
 use seawall_wire::command::{Command, Flags, Spec};
@@ -175,6 +175,7 @@ impl<P: Platform> Connection<P> {
         }
         let outcome = if is_attended { self.call(run, request)? } else { self.call_for(None, run, request)? };
         if let Err(error) = outcome {
+            let error = if error == NOT_ON_REPLICA { run.router.give_up(keys, spec.flags) } else { error };
             self.reply.error(&error);
         }
         Ok(())

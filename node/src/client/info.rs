@@ -60,6 +60,9 @@ pub fn info<P: Platform>(request: Args<'_>, shared: &Shared<P>, view: &View, rep
             .field("keyspace_misses", totals.misses - at_reset.misses);
         audience(&mut info, shared);
     }
+    if info.section("Origins") {
+        shared.origins.show(&shared.store, &mut info);
+    }
     if info.section("Replication") {
         replication(&mut info, view, now);
     }

@@ -82,6 +82,7 @@ impl<P: Platform> Connection<P> {
         db.act_as(authority, shared.clock.read(now));
         db.act_in(view.topology_version);
         db.act_for(self.session.id);
+        db.wait_for_origins(!self.session.is_router | self.session.is_private);
         db.count_reads(!self.no_touch);
         self.has_met_primary |= epoch.is_some();
         let mut run = Run { db, view: &view, router, now, is_full: false, is_nested: false, touched: None };

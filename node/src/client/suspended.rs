@@ -166,6 +166,10 @@ impl<P: Platform> Connection<P> {
 impl Blocked {
     fn retry(&self, run: &mut Run<'_, '_>, route: Route, asked: Blocking, is_busy: bool) -> Standing {
         let standing = match route {
+            _ if self.waiter.is_committing() && asked == Blocking::Waiting && run.now < self.deadline => {
+                return Standing::WaitsUntil(self.deadline);
+            }
+            _ if self.waiter.is_committing() => Standing::TimedOut,
             Route::Refuse(error) => Standing::Refused(error),
             _ if asked == Blocking::Fail => Standing::Refused(CommandError::UNBLOCKED),
             _ if asked == Blocking::TimeOut => Standing::TimedOut,

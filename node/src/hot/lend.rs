@@ -71,6 +71,11 @@ pub async fn run<P: Platform>(
 /// already refuse the keys in question, and the lanes have been fenced since.
 pub async fn recall_everything<P: Platform>(shared: &Shared<P>) {
     end_loans(shared, true);
+    await_recalls(shared).await;
+}
+
+/// Ends once the recalls that have begun are over.
+pub async fn await_recalls<P: Platform>(shared: &Shared<P>) {
     let awaited = shared.hot.lender(|lender| lender.awaited(None, shared.platform.now()));
     while awaited.is_some_and(|it| !shared.hot.lender(|lender| lender.is_over(it, shared.platform.now()))) {
         shared.platform.sleep(RECHECK).await;

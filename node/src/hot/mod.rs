@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 pub use borrow::Copy;
-pub use lend::{recall_everything, run};
+pub use lend::{await_recalls, recall_everything, run};
 pub use lender::Awaited;
 use lender::{Lender, Listed};
 use parking_lot::{Mutex, RwLock};

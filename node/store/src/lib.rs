@@ -36,7 +36,9 @@ mod value;
 
 pub use clock::Clock;
 pub use commands::member_word;
-pub use db::{Authority, Db, Lent, Room, Steps, Suspension, Waiter, Wake};
+pub use db::{
+    Authority, Commit, Db, Errand, Fetch, Lent, NOT_ON_REPLICA, Room, Steps, Suspension, Waiter, Wake, Walk,
+};
 pub use eviction::{Policy, UnknownPolicy};
 pub use expiry::Sweep;
 pub use interests::Listener;

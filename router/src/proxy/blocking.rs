@@ -15,7 +15,7 @@ use seawall_wire::time::Mono;
 use super::call::{Call, Outcome, Retry, Step};
 use super::lane::{Holder, Part, has_not_run};
 use super::merge::{Combine, elements, is_error, text};
-use super::{Intake, LaneId, Shards, holders};
+use super::{Dialect, Intake, LaneId, Shards, holders};
 
 /// A client goes to the back of its key's queue after each round, so they are long.
 pub(super) const MAX_ROUND: Duration = Duration::from_secs(60);
@@ -32,6 +32,8 @@ pub enum Timeout {
     Millis(usize),
     /// None is, and the node waits this long.
     Implied(Duration),
+    /// The same, for an origin.
+    Origin(Duration),
 }
 
 impl Timeout {
@@ -53,7 +55,7 @@ impl Timeout {
 
     fn deadline(self, args: Args<'_>, now: Mono) -> Option<Mono> {
         let millis = match self {
-            Self::Implied(span) => return Some(now + span),
+            Self::Implied(span) | Self::Origin(span) => return Some(now + span),
             Self::Millis(at) => parse_int(&args[at])? as f64,
             Self::Seconds(at) => (str::from_utf8(&args[at]).ok()?.parse::<f64>().ok()? * 1000.0).ceil(),
         };
@@ -68,7 +70,7 @@ impl Timeout {
         match self {
             Self::Seconds(at) => words[at] = format!("{}.{:03}", millis / 1000, millis % 1000).into(),
             Self::Millis(at) => words[at] = millis.to_string().into(),
-            Self::Implied(whole) => return whole,
+            Self::Implied(whole) | Self::Origin(whole) => return whole,
         }
         span
     }
@@ -101,6 +103,12 @@ enum Stage {
 }
 
 impl Blocked {
+    /// For a request that is known to have to wait.
+    pub fn due(words: Vec<Vec<u8>>, slot: Slot, timeout: Timeout, call: &Call<'_>) -> Self {
+        let (deadline, retry) = (timeout.deadline(call.args, call.now), Retry::new(call.now));
+        Self { words, slot, timeout, deadline, stage: Stage::Due, retry, times_out: None }
+    }
+
     pub fn lane(&self) -> Option<LaneId> {
         if let Stage::Asked { lane, .. } = self.stage { Some(lane) } else { None }
     }
@@ -203,7 +211,8 @@ impl Blocked {
         if call.now < self.retry.due {
             return Ok(Step::Later(Intake::SetAside));
         }
-        let lane = call.shards.hold(call.shards.owner(self.slot), call.dialect(), Holder::Caller)?;
+        let dialect = Dialect { is_private: matches!(timeout, Timeout::Origin(_)), ..call.dialect() };
+        let lane = call.shards.hold(call.shards.owner(self.slot), dialect, Holder::Caller)?;
         let round = self.deadline.map(|deadline| deadline.since(call.now).min(MAX_ROUND));
         let round = round.map(|round| timeout.set(&mut self.words, round));
         call.shards.lanes[lane].quiet_until = round.map_or(Mono::NEVER, |round| call.now + round);

@@ -15,6 +15,7 @@ use super::forward::is_within_a_database;
 use super::lane::Part;
 use super::merge::Combine;
 use super::order::Order;
+use super::origins::Loading;
 use super::split::Splitter;
 use super::subscriber::Subscriber;
 use super::tracking::Tracking;
@@ -39,6 +40,7 @@ pub type Outcome = Result<Step, CommandError>;
 pub struct Modes {
     pub transaction: Transaction,
     pub blocked: Option<Box<Blocked>>,
+    pub loading: Option<Box<Loading>>,
     pub subscriber: Option<Box<Subscriber>>,
     pub is_gathering: bool,
     pub tracking: Option<Box<Tracking>>,

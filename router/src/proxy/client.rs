@@ -106,6 +106,7 @@ impl Client {
     pub(super) fn dialect(&self) -> Dialect {
         let tracker = self.modes.tracking.as_ref().map(|tracking| tracking.tracker.clone());
         Dialect {
+            is_private: false,
             protocol: self.reply.protocol,
             database: self.session.database,
             no_touch: self.modes.no_touch,

@@ -137,7 +137,7 @@ impl Proxy {
     #[inline(never)]
     pub(super) fn steer(&mut self, id: ClientId, spec: &Spec, now: Mono) -> Option<Step> {
         let (client, copies) = (self.clients.get(id), &mut self.copies);
-        if client.modes.blocked.is_some() {
+        if client.modes.blocked.is_some() || client.modes.loading.is_some() {
             return None;
         }
         if client.is_idle() {
@@ -179,6 +179,9 @@ impl Proxy {
             }
             return Some(Step::Forwarded);
         }
+        // A read that may wait for an origin goes its own way, unless its reply is at hand.
+        let probe =
+            probe.or_else(|| self.flights.1.patience(spec, database, || args).map(|_| request.to_vec()));
         if let Some(probe) = probe {
             if kept.is_none()
                 && !std::mem::replace(&mut copy.has_probed[usize::from(protocol == Protocol::Resp3)], true)

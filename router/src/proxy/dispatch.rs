@@ -230,6 +230,11 @@ impl Proxy {
             return Ok(step);
         }
         let client = self.clients.get(id);
+        let args = || client.requests.get(client.batch.start);
+        let patience = self.flights.1.patience(spec, client.session.database, args);
+        if patience.is_some() | client.modes.loading.is_some() {
+            return self.load(id, spec, patience, now);
+        }
         let flight = self.flights.timeout(spec, || client.requests.get(client.batch.start));
         match spec.command {
             Command::Data(_) if flight.is_some() || client.modes.blocked.is_some() => {

@@ -14,6 +14,7 @@ use seawall_wire::topology::rules::Rulebook;
 
 use super::blocking::Timeout;
 use super::merge::{elements, is_error, is_null, text};
+use super::origins::Origins;
 
 const GET: Command = Command::Data(DataCommand::String(StringCommand::Get));
 const FILL: Command = Command::Data(DataCommand::Cache(CacheCommand::Get));
@@ -21,12 +22,12 @@ const LOCK: Command = Command::Data(DataCommand::Limit(LimitCommand::Acquire));
 
 /// The rules, if any of them makes a plain `GET` wait.
 #[derive(Default)]
-pub struct Flights(Option<Rulebook>);
+pub struct Flights(Option<Rulebook>, pub Origins);
 
 impl Flights {
     pub fn of(topology: &Topology) -> Self {
         let has_any = topology.rules.iter().any(|rule| rule.terms.single_flight_ms.is_some());
-        Self(has_any.then(|| Rulebook::new(topology.rules.clone())))
+        Self(has_any.then(|| Rulebook::new(topology.rules.clone())), Origins::of(topology))
     }
 
     /// `None` unless the request is such a `GET`.

@@ -22,6 +22,7 @@ mod local;
 mod manage;
 mod merge;
 mod order;
+mod origins;
 mod shards;
 mod split;
 mod subscriber;

@@ -24,7 +24,7 @@ use std::time::Duration;
 pub use client::{Filling, Heard, Pending};
 pub use cluster::{Cluster, Shape};
 pub use history::{Command, History, Operation, Outcome, Value};
-pub use platform::{Cut, LinkKind, Machine, PausePoint};
+pub use platform::{Cut, LinkKind, Machine, PausePoint, Table};
 pub use runner::{Failure, Report, run_seed, run_seeds};
 pub use tally::Tally;
 pub use timeline::Detail;

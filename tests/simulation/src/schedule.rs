@@ -63,6 +63,7 @@ fn any_shape(rng: &mut SmallRng) -> Shape {
     let (failover_timeout, tick) =
         weighted(rng, &[((500, 10), 60), ((500, 3), 24), ((250, 5), 8), ((1000, 20), 8)]);
     Shape {
+        has_origin: false,
         is_unsharded: false,
         keeping: Keeping::Nothing,
         shards: weighted(rng, &[(1, 66), (2, 20), (3, 8), (4, 3), (5, 3)]),

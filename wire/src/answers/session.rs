@@ -60,6 +60,8 @@ pub struct Session {
     pub read_only: bool,
     /// It is a router's link, which follows redirects whatever the cluster looks like to others.
     pub is_router: bool,
+    /// It is a router's link for one client, which may wait for an origin.
+    pub is_private: bool,
     /// Its library raises an exception if `ASK` names a node that is not in its map, such as a new shard's.
     pub needs_moved: bool,
     /// It is connected to a sentinel, which has a mode of its own.
@@ -151,6 +153,7 @@ impl Session {
             }
             C::ClientCapa => {
                 self.is_router |= (2..args.len()).any(|at| args.is(at, "router"));
+                self.is_private |= (2..args.len()).any(|at| args.is(at, "private"));
                 reply.ok();
             }
             C::Command | C::CommandInfo => describe::info(args.from(2), reply),

@@ -77,6 +77,11 @@ pub trait Platform: Clone + Send + Sync + 'static {
         false
     }
 
+    /// The same for a node that commits to an origin without checking that it is still the primary.
+    fn omits_fence(&self) -> bool {
+        false
+    }
+
     /// Runs a task on the calling thread until the returned guard is dropped.
     fn spawn_scoped(&self, task: impl Future<Output = ()> + 'static) -> ScopedTask {
         ScopedTask(self.spawn(task))

@@ -59,6 +59,8 @@ pub enum Purpose {
     Borrow { boot: u64 },
     /// Primary to a node that is to hold its hot keys: the primary's name, and then the same in reverse.
     Lend { boot: u64 },
+    /// An origin's follower to the primary that drew this number: keys to delete, each time answered.
+    Invalidate { boot: u64 },
 }
 
 /// Who a link between two nodes is meant to join.

@@ -1,9 +1,11 @@
 //! The cluster as the sentinels have committed it: its members, and who leads each shard.
 
+pub mod binding;
 pub mod group;
 pub mod overview;
 pub mod rules;
 pub mod scripts;
+pub mod template;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -2,8 +2,11 @@
 //!
 //! A cluster's rules are part of its topology, so whoever learns of a role also has the rules for it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::binding::Binding;
 use crate::glob;
 
 pub const MAX_RULES: usize = u128::BITS as usize;
@@ -21,6 +24,8 @@ pub struct Rule {
     /// As for `KEYS`.
     pub pattern: String,
     pub terms: Terms,
+    /// With one, the pattern is its template's.
+    pub binding: Option<Arc<Binding>>,
 }
 
 /// The default asks for nothing.
@@ -47,6 +52,14 @@ pub enum Confirm {
 }
 
 impl Rule {
+    pub fn new(pattern: &str, terms: Terms) -> Self {
+        Self { pattern: pattern.into(), terms, binding: None }
+    }
+
+    pub fn bound(binding: Binding, terms: Terms) -> Self {
+        Self { pattern: binding.template.glob(), terms, binding: Some(binding.into()) }
+    }
+
     /// What every key that matches starts with.
     fn prefix(&self) -> &[u8] {
         self.pattern.as_bytes().split(|byte| b"*?[\\".contains(byte)).next().unwrap_or_default()
@@ -71,8 +84,12 @@ impl Rule {
             format!("redelete-after is from 1ms to {}h", MAX_REDELETE_MS / 3_600_000)
         } else if compress_from.is_some_and(|bytes| bytes < MIN_COMPRESSED_BYTES) {
             format!("compress is at least {MIN_COMPRESSED_BYTES} bytes")
+        } else if self.binding.is_some()
+            && (single_flight_ms.is_some() || self.terms.confirm == Confirm::None)
+        {
+            "with an origin it takes neither single-flight nor confirm = \"none\"".into()
         } else {
-            return Ok(());
+            return self.binding.as_ref().map_or(Ok(()), |binding| binding.check());
         })
     }
 }
@@ -99,6 +116,7 @@ pub struct Rulebook {
     rules: Vec<Rule>,
     /// By position and byte, a bit for each rule whose keys can have that byte there.
     sieve: Vec<[u128; 256]>,
+    has_bindings: bool,
 }
 
 impl Rulebook {
@@ -112,7 +130,12 @@ impl Rulebook {
                 row[bytes].iter_mut().for_each(|fitting| *fitting |= 1 << index);
             }
         }
-        Self { rules, sieve }
+        Self { has_bindings: rules.iter().any(|rule| rule.binding.is_some()), rules, sieve }
+    }
+
+    #[inline]
+    pub fn has_bindings(&self) -> bool {
+        self.has_bindings
     }
 
     #[inline]
@@ -150,7 +173,7 @@ mod tests {
     use super::*;
 
     fn rules(patterns: &[&str]) -> Vec<Rule> {
-        patterns.iter().map(|pattern| Rule { pattern: (*pattern).into(), terms: Terms::default() }).collect()
+        patterns.iter().map(|pattern| Rule::new(pattern, Terms::default())).collect()
     }
 
     #[test]

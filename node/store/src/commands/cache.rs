@@ -31,6 +31,7 @@ pub fn run(command: CacheCommand, db: &mut Db<'_>, call: &Call<'_>, reply: &mut 
                 entry.set_note(Note::Absent, &[], deadline);
             })
         }
+        CacheCommand::Rejected => db.list_rejected(reply),
         CacheCommand::Release => redeem(db, call, reply, |entry| entry.drop_note(Note::Lease)),
     }
 }
@@ -105,23 +106,38 @@ fn set(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
 /// Takes the key's lease and returns its token. Otherwise tells when the present one ends, if there is one.
 fn claim(db: &mut Db<'_>, call: &Call<'_>, lease_ms: i64) -> Result<u64, Option<Deadline>> {
     let Authority::Primary(epoch) = db.context.authority else { return Err(None) };
-    let token = db.random().u64(1..TOKENS);
-    let mut entry = db.entry(call.key(0));
-    if let Some((_, until)) = lease(&entry, epoch) {
-        return Err(Some(until));
+    if let Some(lease) = Lease::of(&db.entry(call.key(0)), Note::Lease, epoch) {
+        return Err(Some(lease.until));
     }
-    let held = [token, epoch].map(u64::to_le_bytes);
-    entry.set_note(Note::Lease, held.as_flattened(), entry.now() + lease_ms);
-    Ok(token)
+    Ok(db.take_lease(call.key(0), Note::Lease, epoch, Duration::from_millis(lease_ms as u64)).token)
 }
 
-/// Its token and its end. One from another epoch is void, since it may have missed a write.
-fn lease(entry: &Entry<'_, '_>, epoch: u64) -> Option<(u64, Deadline)> {
-    let item = entry.note(Note::Lease)?;
-    let held = item.value().string().ok()?.to_bytes();
-    let mut held = &held[..];
-    let token = held.get_u64_le();
-    Some(token).zip(item.deadline()).filter(|_| held.get_u64_le() == epoch)
+/// What a note says that gives a key to one caller for a time.
+pub struct Lease {
+    pub token: u64,
+    pub until: Deadline,
+    /// The error reply, if the load that it was for has failed.
+    pub failure: Vec<u8>,
+}
+
+impl Lease {
+    pub fn new(random: &mut fastrand::Rng, until: Deadline) -> Self {
+        Self { token: random.u64(1..TOKENS), until, failure: Vec::new() }
+    }
+
+    /// One from another epoch is void, since it may have missed a write.
+    pub fn of(entry: &Entry<'_, '_>, note: Note, epoch: u64) -> Option<Self> {
+        let item = entry.note(note)?;
+        let held = item.value().string().ok()?.to_bytes();
+        let mut held = &held[..];
+        let (token, until) = (held.get_u64_le(), item.deadline()?);
+        (held.get_u64_le() == epoch).then(|| Self { token, until, failure: held.into() })
+    }
+
+    pub fn put(&self, entry: &mut Entry<'_, '_>, note: Note, epoch: u64) {
+        let held = [&self.token.to_le_bytes()[..], &epoch.to_le_bytes(), &self.failure].concat();
+        entry.set_note(note, &held, self.until);
+    }
 }
 
 /// Calls `fill` if the request's token is that of the key's lease, and replies whether it is.
@@ -135,7 +151,7 @@ fn redeem(
     let authority = db.context.authority;
     let mut entry = db.entry(call.key(0));
     let is_valid = matches!(authority, Authority::Primary(epoch)
-        if lease(&entry, epoch).is_some_and(|(held, _)| held as i64 == token));
+        if Lease::of(&entry, Note::Lease, epoch).is_some_and(|held| held.token as i64 == token));
     if is_valid {
         fill(&mut entry);
     }

@@ -40,6 +40,11 @@ pub fn flush(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, is_of_all: boo
     if !(call.len() == 1 || call.len() == 2 && (call.is(1, "sync") || call.is(1, "async"))) {
         return Err(CommandError::SYNTAX);
     }
+    if (is_of_all || db.database() == 0) && db.context.store.dirty_keys() > 0 {
+        return Err(CommandError::new(
+            "ERR some writes have not reached their origin yet, and a flush would lose them",
+        ));
+    }
     db.context.store.foreign.note_flush();
     db.drop_slots(if is_of_all { 0..STORE_SLOTS as Slot } else { db.space().slots() });
     reply.ok();
@@ -54,6 +59,9 @@ pub fn swap(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         super::words::int_in(&call[word], i64::from(i32::MIN)..=i32::MAX.into(), error)?;
     }
     let (one, other) = (parse_database(&call[1])?, parse_database(&call[2])?);
+    if one.min(other) == 0 && db.context.store.rules.book().has_bindings() {
+        return Err(CommandError::new("ERR database 0 cannot be swapped while a rule has an origin"));
+    }
     if one != other {
         db.swap(one, other);
     }

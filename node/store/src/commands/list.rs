@@ -201,8 +201,9 @@ fn move_one(
     let source = db.entry(call.key(0));
     let list = source.view::<List>()?;
     let Some(element) = list.records(from.ranks(1, list.len())).next().map(<[u8]>::to_vec) else {
-        if !timeout.is_some_and(|timeout| db.block(Block { kind: Some(Type::List), timeout, request: None }))
-        {
+        if !timeout.is_some_and(|timeout| {
+            db.block(Block { kind: Some(Type::List), timeout, request: None, origin: None })
+        }) {
             reply.null();
         }
         return Ok(());

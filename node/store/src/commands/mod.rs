@@ -31,7 +31,7 @@ mod throttle;
 mod transfer;
 mod words;
 
-pub(crate) use cache::{answer_busy, get_in_single_flight};
+pub(crate) use cache::{Lease, answer_busy, get_in_single_flight};
 use expire::TimeForm;
 pub(crate) use field_expiry::{MAX_UNIX_MS as MAX_FIELD_DEADLINE, expire_fields};
 pub(crate) use lock::is_lock;

@@ -136,7 +136,9 @@ fn from_first<C: Pop>(
             return Ok(());
         }
     }
-    if !timeout.is_some_and(|timeout| db.block(Block { kind: Some(C::TYPE), timeout, request: None })) {
+    if !timeout
+        .is_some_and(|timeout| db.block(Block { kind: Some(C::TYPE), timeout, request: None, origin: None }))
+    {
         reply.null_array();
     }
     Ok(())

@@ -8,6 +8,7 @@
 //! lock is kept for that waiter.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
@@ -16,12 +17,14 @@ use parking_lot::Mutex;
 use seawall_wire::command::table::{CacheCommand, LimitCommand, StringCommand};
 use seawall_wire::command::{self, DataCommand, Flags};
 use seawall_wire::database::Database;
+use seawall_wire::error::CommandError;
 use seawall_wire::output::Output;
 use seawall_wire::resp::{OwnedArgs, Protocol, Reply};
 use seawall_wire::slot::Slot;
 use seawall_wire::topology::Epoch;
 
-use super::{Authority, Call, Context, Db, Suspension};
+use super::bound::{Awaited, UNKNOWN_OUTCOME};
+use super::{Authority, Call, Context, Db, Errand, Suspension};
 use crate::clock::Deadline;
 use crate::commands;
 use crate::events::{Class, Observer};
@@ -34,6 +37,8 @@ const FILL: DataCommand = DataCommand::Cache(CacheCommand::Get);
 const GET: DataCommand = DataCommand::String(StringCommand::Get);
 const LOCK: DataCommand = DataCommand::Limit(LimitCommand::Acquire);
 
+const MAX_SERVED_AT_ONCE: usize = 256;
+
 /// What a command that has found nothing wants to wait for.
 pub struct Block {
     /// It runs again when a key changes and has this type, or with `None` on any change.
@@ -41,6 +46,7 @@ pub struct Block {
     pub timeout: Option<Duration>,
     /// What to run again, if not the request itself. Its keys are the same words.
     pub request: Option<OwnedArgs>,
+    pub origin: Option<Awaited>,
 }
 
 pub struct Waiter {
@@ -53,6 +59,9 @@ pub struct Waiter {
     request: OwnedArgs,
     keys: Vec<KeyRef>,
     kind: Option<Type>,
+    /// Set if it waits for an origin: its reply once its time is up.
+    origin_error: Option<CommandError>,
+    is_committing: AtomicBool,
     mailbox: Mutex<(Option<Wake>, Option<Waker>)>,
 }
 
@@ -72,6 +81,11 @@ impl Waiter {
         self.is_write
     }
 
+    /// Whether it has run and waits for its origin's commit, so that it must not be sent anywhere else.
+    pub fn is_committing(&self) -> bool {
+        self.is_committing.load(Relaxed)
+    }
+
     /// Ready when [`Waiter::take_wake`] has something.
     pub fn poll_woken(&self, cx: &mut task::Context<'_>) -> Poll<()> {
         let (wake, waker) = &mut *self.mailbox.lock();
@@ -86,6 +100,8 @@ impl Waiter {
     /// The reply once its time is up.
     pub fn give_up(&self, reply: &mut Reply) {
         match self.command {
+            _ if self.is_committing() => reply.error(&UNKNOWN_OUTCOME),
+            _ if let Some(error) = &self.origin_error => reply.error(error),
             FILL => commands::answer_busy(reply),
             GET | LOCK => reply.null(),
             _ => reply.null_array(),
@@ -93,12 +109,12 @@ impl Waiter {
     }
 
     pub(super) fn wake_if_behind_holder(&self) {
-        if matches!(self.command, FILL | GET | LOCK) {
+        if matches!(self.command, FILL | GET | LOCK) || self.origin_error.is_some() {
             self.wake(Wake::Retry);
         }
     }
 
-    fn wake(&self, new: Wake) {
+    pub(super) fn wake(&self, new: Wake) {
         let (wake, waker) = &mut *self.mailbox.lock();
         *wake = Some(new);
         waker.take().into_iter().for_each(Waker::wake);
@@ -158,7 +174,8 @@ impl Db<'_> {
     /// Like [`Db::block`], until the key changes or its holder's time is up. It also returns false for no time.
     pub(crate) fn block_on_holder(&mut self, timeout: Duration, until: Option<Deadline>) -> bool {
         self.holder_until = until;
-        !timeout.is_zero() && self.block(Block { kind: None, timeout: Some(timeout), request: None })
+        !timeout.is_zero()
+            && self.block(Block { kind: None, timeout: Some(timeout), request: None, origin: None })
     }
 
     /// Whether nobody has waited longer for the key's lock than the present command.
@@ -201,13 +218,38 @@ impl Db<'_> {
             request: block.request.unwrap_or_else(|| call.iter().collect()),
             keys: call.keys.to_vec(),
             kind: block.kind,
+            origin_error: if let Some(Awaited::Turn(error)) = &block.origin {
+                Some(error.clone())
+            } else {
+                None
+            },
+            is_committing: false.into(),
             mailbox: Mutex::default(),
         });
+        self.suspension = Some(Suspension::Blocked(waiter.clone(), block.timeout));
+        if self.begin_commit(&waiter, block.origin) {
+            return;
+        }
         for key in call.keys() {
             let interests = &mut self.slot(key.slot).0.interests;
             interests.update(key, |interest| interest.waiters.insert(waiter.ticket, waiter.clone()));
         }
-        self.suspension = Some(Suspension::Blocked(waiter, block.timeout));
+    }
+
+    /// Returns whether that is what the command waits for.
+    fn begin_commit(&self, waiter: &Arc<Waiter>, awaited: Option<Awaited>) -> bool {
+        let Some(Awaited::Commit(commit)) = awaited else { return false };
+        waiter.is_committing.store(true, Relaxed);
+        self.context.store.send(Errand::Commit(commit, waiter.clone()));
+        true
+    }
+
+    /// The first few reads that wait for the key alone, and were queued before `ticket`.
+    pub(super) fn readers_before(&self, key: Key<'_>, ticket: u64) -> Vec<Arc<Waiter>> {
+        let interest = self.held(key.slot).and_then(|data| data.interests.get(key));
+        let early = interest.into_iter().flat_map(|it| it.waiters.range(..ticket)).take(MAX_SERVED_AT_ONCE);
+        let is_reader = |it: &&Arc<Waiter>| !it.is_write && it.origin_error.is_some() && it.keys.len() == 1;
+        early.map(|(_, waiter)| waiter).filter(is_reader).cloned().collect()
     }
 
     #[cold]
@@ -227,7 +269,7 @@ impl Db<'_> {
                         waiter.wake(Wake::Retry);
                         break;
                     }
-                    _ if waiter.is_write => self.run_again(&waiter),
+                    _ if waiter.is_write && waiter.origin_error.is_none() => self.run_again(&waiter),
                     _ => waiter.wake(Wake::Retry),
                 }
             }
@@ -242,7 +284,7 @@ impl Db<'_> {
         Some(self.held(key.slot)?.interests.get(key)?.waiters.range(from..).next()?.1.clone())
     }
 
-    fn run_again(&mut self, waiter: &Waiter) {
+    pub(super) fn run_again(&mut self, waiter: &Arc<Waiter>) {
         let call = self.reach_keys(waiter);
         let key = call.key(0);
         if self.next_waiter(key, waiter.ticket).is_none_or(|queued| queued.ticket != waiter.ticket) {
@@ -263,7 +305,9 @@ impl Db<'_> {
         if let Some(Suspension::Steps(mut steps)) = std::mem::replace(&mut self.suspension, outer) {
             while steps(self, &mut reply) {}
         }
-        if self.block.take().is_none() {
+        if let Some(block) = self.block.take() {
+            self.begin_commit(waiter, block.origin).then(|| self.dequeue(waiter, &call));
+        } else {
             self.dequeue(waiter, &call);
             let epoch = if let Authority::Primary(epoch) = self.context.authority {
                 Some((epoch, frame))

@@ -10,6 +10,7 @@ use crate::clock::Deadline;
 use crate::interests::Listener;
 use crate::log::{Effect, Origin};
 use crate::memory::Item;
+use crate::notes::Note;
 use crate::value::Value;
 
 /// A key as it stands, present or not.
@@ -40,7 +41,15 @@ impl Db<'_> {
             entry.item().map_or(Effect::Delete, Effect::Put).encode(|_| origin, key.bytes, &mut out);
             out.take_pieces().concat().into()
         });
-        let due = entry.item().map_or(Deadline::MAX, Item::due);
+        let (mut due, binding) = (entry.item().map_or(Deadline::MAX, Item::due), entry.binding());
+        if let Some(binding) = binding {
+            // A copy cannot load a key that is missing, and its reads refresh nothing.
+            if !entry.exists() {
+                due = entry.note(Note::Absent).map_or(0, Item::due);
+            } else if entry.is_due_for_refresh(&binding) {
+                let _ = self.load(key, &binding);
+            }
+        }
         self.unlock();
         Lent { due, bytes, value }
     }

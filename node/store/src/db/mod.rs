@@ -1,8 +1,10 @@
 //! One worker's use of the store, for one batch.
 
 mod blocking;
+mod bound;
 mod call;
 mod databases;
+mod errands;
 mod lending;
 mod locks;
 mod room;
@@ -14,7 +16,9 @@ use std::time::Duration;
 
 pub(crate) use blocking::Block;
 pub use blocking::{Waiter, Wake};
+pub use bound::NOT_ON_REPLICA;
 pub(crate) use call::Call;
+pub use errands::{Commit, Errand, Fetch, Walk};
 pub use lending::Lent;
 use parking_lot::MutexGuard;
 pub use room::Room;
@@ -100,6 +104,7 @@ pub struct Db<'s> {
     space: Space,
     /// Locks are kept from one command to the next, and nothing is suspended.
     is_atomic: bool,
+    may_wait: bool,
     wants_confirmation: bool,
     waived: Flags,
     block: Option<Box<Block>>,
@@ -138,6 +143,7 @@ impl<'s> Db<'s> {
             database: 0,
             space: store.spaces.get(0),
             is_atomic: false,
+            may_wait: true,
             wants_confirmation: false,
             waived: Flags::empty(),
             block: None,

@@ -24,7 +24,7 @@ pub struct Rules {
 
 #[derive(Default)]
 pub struct RulesCopy {
-    book: Arc<Rulebook>,
+    pub(super) book: Arc<Rulebook>,
     pub edition: u64,
 }
 
@@ -36,6 +36,10 @@ impl Rules {
             *book = Rulebook::new(rules.to_vec()).into();
             self.edition.fetch_add(1, Release);
         }
+    }
+
+    pub fn book(&self) -> Arc<Rulebook> {
+        self.book.lock().clone()
     }
 
     /// Returns whether there are any.
@@ -86,7 +90,6 @@ impl Db<'_> {
     fn is_ruled(&mut self, call: &Call<'_>) -> bool {
         let book = &*self.context.journal.tools().rules.book;
         call.keys.iter().any(|key| book.find(&call[key.word as usize]).is_some())
-            && self.context.authority != Authority::Replica
     }
 
     #[inline(never)]
@@ -96,7 +99,21 @@ impl Db<'_> {
         call: &Call<'_>,
         reply: &mut Reply,
     ) -> Result<(), CommandError> {
+        let has_bindings = self.context.journal.tools().rules.book.has_bindings();
+        let bound = if has_bindings { self.run_bound(command, call, reply) } else { None };
+        bound.unwrap_or_else(|| self.run_termed(command, call, reply))
+    }
+
+    pub(super) fn run_termed(
+        &mut self,
+        command: DataCommand,
+        call: &Call<'_>,
+        reply: &mut Reply,
+    ) -> Result<(), CommandError> {
         use {DataCommand as D, KeyspaceCommand as K, LimitCommand as L, StringCommand as S};
+        if self.context.authority == Authority::Replica {
+            return commands::run(command, self, call, reply);
+        }
         if command == D::String(S::Get) {
             return commands::get_in_single_flight(self, call, reply);
         }

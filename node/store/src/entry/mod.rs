@@ -4,6 +4,7 @@
 //! effect, so a command cannot do one without the other.
 
 mod account;
+mod bound;
 mod edit;
 mod notes;
 mod read;
@@ -291,6 +292,10 @@ impl<'a, 's> Entry<'a, 's> {
     #[cold]
     fn signal_interested(&mut self) {
         self.void_fills();
+        self.tell_interested();
+    }
+
+    fn tell_interested(&mut self) {
         let (key, interests) = (self.key, &mut self.slot.interests);
         if interests.get(key).is_some() {
             interests.update(key, |interest| self.context.signal(key.slot, interest, false));

@@ -31,17 +31,24 @@ impl Entry<'_, '_> {
         }
         if note.is_logged() {
             self.record_quietly(Effect::Note(note, None, &[]));
-        } else if interests.get(key).is_some() {
+        }
+        if note == Note::Absent && self.binding().is_some() {
+            // The null that plain reads got may no longer be the answer.
+            self.tell_interested();
+        } else if matches!(note, Note::Lease | Note::Writing) && self.slot.interests.get(key).is_some() {
             self.context.look_again(key.slot, key.bytes);
         }
     }
 
     /// Does what the note's deadline asks for.
     pub fn end_note(&mut self, note: Note) {
+        if note == Note::Dirty {
+            return self
+                .set_aside("its shard restarted from an old copy, so the database may have a newer value");
+        }
         self.drop_note(note);
         if note == Note::Redelete && !self.item().is_some_and(is_lock) {
-            self.delete_and_announce();
-            self.void_fills();
+            self.invalidate();
         }
     }
 

@@ -187,7 +187,7 @@ impl Evictor {
             if spares_guarded && usage.is_guarded() {
                 return;
             }
-            if entry.item().is_some_and(is_lock) || entry.terms().is_pinned {
+            if entry.item().is_some_and(is_lock) || entry.terms().is_pinned || entry.is_dirty() {
                 return entry.pin();
             }
             if part == Part::Probation && usage.count() > 1 && !census.are_ordinary_scarce() {

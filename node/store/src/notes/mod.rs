@@ -41,11 +41,29 @@ pub enum Note {
     Absent,
     /// The key is to be deleted again at this deadline.
     Redelete,
+    /// The origin has rejected a write. It holds the reason and the value.
+    Rejected,
+    /// The origin lacks the key's value.
+    Dirty,
+    /// A write-through may be committed until this deadline, so the key must not be loaded.
+    Writing,
+    /// Under an origin's name, how far its log has been followed.
+    Position,
 }
 
 impl Note {
     /// In the order of their numbers.
-    pub const ALL: [Self; 5] = [Self::Lease, Self::Window, Self::Stale, Self::Absent, Self::Redelete];
+    pub const ALL: [Self; 9] = [
+        Self::Lease,
+        Self::Window,
+        Self::Stale,
+        Self::Absent,
+        Self::Redelete,
+        Self::Rejected,
+        Self::Dirty,
+        Self::Writing,
+        Self::Position,
+    ];
     /// Those that any write to the key ends.
     pub const OF_FILLS: [Self; 4] = [Self::Lease, Self::Window, Self::Stale, Self::Absent];
 
@@ -104,6 +122,7 @@ impl Notes {
         let bytes = table.items.get(place).footprint() as i64;
         table.item_bytes += bytes;
         context.charge(note, bytes);
+        store.ledger.counts[note as usize].fetch_add(1, Relaxed);
         table.items.note_due(place, due.min(LAST_DUE));
         store.ledger.dues.note(key.slot, due.min(LAST_DUE));
     }
@@ -119,6 +138,7 @@ impl Notes {
         items.remove(key.hash, place, &context.store.hasher);
         *item_bytes -= bytes;
         context.charge(note, -bytes);
+        context.store.ledger.counts[note as usize].fetch_sub(1, Relaxed);
         if items.len() == 0 {
             self.clear(note, key.slot, context);
         }
@@ -129,6 +149,7 @@ impl Notes {
         let Some(Table { mut items, item_bytes }) = self.0[note as usize].take() else { return };
         context.charge(note, -TABLE_BYTES - item_bytes);
         context.store.ledger.flip(note, slot);
+        context.store.ledger.counts[note as usize].fetch_sub(items.len() as i64, Relaxed);
         if items.len() > 0 {
             // They count again until they are freed.
             context.load.bytes += item_bytes;
@@ -140,6 +161,7 @@ impl Notes {
 /// How much the notes of all slots take, and where they are.
 pub struct Ledger {
     bytes: [AtomicI64; Note::ALL.len()],
+    counts: [AtomicI64; Note::ALL.len()],
     /// A bit for each slot that has such a note. It changes under the slot's lock.
     slots: [Box<[AtomicU64]>; Note::ALL.len()],
     dues: Dues,
@@ -151,6 +173,7 @@ impl Ledger {
     pub fn new(memory_limit: u64) -> Self {
         Self {
             bytes: Default::default(),
+            counts: Default::default(),
             slots: Note::ALL.map(|_| (0..STORE_SLOTS.div_ceil(SLOTS_PER_WORD)).map(|_| 0.into()).collect()),
             dues: Dues::default(),
             uncounted_bytes: (memory_limit / UNCOUNTED_SHARE) as i64,
@@ -159,6 +182,15 @@ impl Ledger {
 
     pub fn bytes(&self, note: Note) -> i64 {
         self.bytes[note as usize].load(Relaxed)
+    }
+
+    pub fn count(&self, note: Note) -> i64 {
+        self.counts[note as usize].load(Relaxed)
+    }
+
+    pub fn has(&self, note: Note, slot: Slot) -> bool {
+        let (word, bit) = (usize::from(slot) / SLOTS_PER_WORD, usize::from(slot) % SLOTS_PER_WORD);
+        self.slots[note as usize][word].load(Relaxed) >> bit & 1 == 1
     }
 
     fn flip(&self, note: Note, slot: Slot) {

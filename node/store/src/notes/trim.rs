@@ -33,6 +33,7 @@ impl Db<'_> {
             (Note::Stale, fitting(Note::Stale).max(base / SHARE)),
             (Note::Lease, MIN_LEASE_BYTES.max(base / LEASE_SHARE)),
             (Note::Redelete, base / SHARE),
+            (Note::Rejected, base / SHARE),
         ];
         limits.into_iter().fold(false, |has_ended, (note, limit)| self.shed_notes(note, limit) | has_ended)
     }

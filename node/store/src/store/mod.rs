@@ -3,7 +3,7 @@
 mod housekeeping;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU16, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use crate::big_keys::BigKeys;
 use crate::budget::Budget;
 use crate::compaction::Compaction;
-use crate::db::{Db, Rules};
+use crate::db::{Db, Errand, Rules};
 use crate::events::{Class, Observer};
 use crate::eviction::Evictor;
 use crate::expiry::Dues;
@@ -85,6 +85,9 @@ pub struct Store {
     pub(crate) load: SharedLoad,
     pub(crate) tickets: Box<AtomicU64>,
     pub rules: Rules,
+    /// Takes the work for origins. It is called under a slot's lock.
+    pub errands: OnceLock<Box<dyn Fn(Errand) + Send + Sync>>,
+    pub(crate) is_draining: AtomicBool,
     pub(crate) ledger: Box<Ledger>,
     /// The latest fencing token.
     pub(crate) last_token: Box<AtomicI64>,
@@ -128,6 +131,8 @@ impl Store {
             load: SharedLoad::default(),
             tickets: Box::default(),
             rules: Rules::default(),
+            errands: OnceLock::new(),
+            is_draining: false.into(),
             ledger: Ledger::new(memory_limit).into(),
             last_token: Box::default(),
         }

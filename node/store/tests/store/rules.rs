@@ -12,7 +12,7 @@ use crate::replication::Replica;
 
 /// For the keys that start with `r`.
 fn obey(bench: &Bench, terms: Terms) {
-    bench.store.rules.set(&[Rule { pattern: "r*".into(), terms }]);
+    bench.store.rules.set(&[Rule::new("r*", terms)]);
 }
 
 fn ruled(terms: Terms) -> Bench {

@@ -14,6 +14,8 @@ pub struct Dialect {
     pub no_touch: bool,
     /// The restricted user whose scripts the link carries.
     pub scripts_as: Option<Rc<str>>,
+    /// Its commands may wait for an origin.
+    pub is_private: bool,
     /// Set if the link is one tracking client's.
     pub tracker: Option<Rc<Tracker>>,
 }
@@ -35,6 +37,7 @@ impl Dialect {
         let requests = [
             // The node then takes every `SELECT`, and answers `MOVED` to each command for a database that it lacks.
             (true, &["CLIENT", "CAPA", "ROUTER"][..]),
+            (self.is_private, &["CLIENT", "CAPA", "PRIVATE"]),
             (self.protocol == Protocol::Resp3, &["HELLO", "3"]),
             (self.database != 0, &["SELECT", &database]),
             (self.no_touch, &["CLIENT", "NO-TOUCH", "ON"]),

@@ -1,5 +1,6 @@
 //! The clients' machine, and a connection from it.
 
+mod bound;
 mod guarded;
 mod workload;
 

@@ -99,6 +99,7 @@ pub struct Workload {
     pub operations: RefCell<Vec<Operation>>,
     pub nodes: RefCell<Vec<Machine>>,
     pub is_running: Cell<bool>,
+    pub bound: super::bound::Bound,
     pub guarded: super::guarded::Guarded,
 }
 

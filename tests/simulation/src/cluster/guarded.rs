@@ -44,7 +44,11 @@ impl Cluster {
     /// `seawall rules apply`, with one rule.
     #[track_caller]
     pub fn apply_rule(&mut self, pattern: &str, terms: Terms) -> Result<(), String> {
-        let asked = self.ask_sentinels(Request::Rules(vec![Rule { pattern: pattern.into(), terms }]));
+        self.apply_rules(vec![Rule::new(pattern, terms)])
+    }
+
+    pub fn apply_rules(&mut self, rules: Vec<Rule>) -> Result<(), String> {
+        let asked = self.ask_sentinels(Request::Rules(rules));
         let outcome = self.wait_for(&asked);
         self.run_for(self.shape.failover_timeout / 10);
         outcome
@@ -58,12 +62,12 @@ impl Cluster {
         self.tally.add("locks held with a token", history.holds.len());
     }
 
-    fn three_servers(&self, shard: ShardId) -> [crate::Machine; 3] {
+    pub(super) fn three_servers(&self, shard: ShardId) -> [crate::Machine; 3] {
         let primary = self.primary(shard);
         [primary, primary, if self.shape.router { self.router() } else { primary }]
     }
 
-    fn start_life(&mut self, life: impl Future<Output = ()> + 'static) {
+    pub(super) fn start_life(&mut self, life: impl Future<Output = ()> + 'static) {
         self.workload.is_running.set(true);
         self.running_clients.push(self.clients.begin(life));
     }

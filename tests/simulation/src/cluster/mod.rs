@@ -2,6 +2,7 @@
 //!
 //! Time moves only in [`Cluster::step`], which also checks P1. Whatever goes wrong is a panic.
 
+mod bound;
 mod ending;
 mod faults;
 mod group;
@@ -44,6 +45,8 @@ pub struct Shape {
     pub sentinels: usize,
     pub spares: usize,
     pub router: bool,
+    /// The nodes can reach the model database.
+    pub has_origin: bool,
     pub is_unsharded: bool,
     pub keeping: Keeping,
     pub failover_timeout: Duration,
@@ -60,6 +63,7 @@ impl Shape {
             sentinels: 3,
             spares: 0,
             router: false,
+            has_origin: false,
             is_unsharded: false,
             keeping: Keeping::Nothing,
             failover_timeout: ms(500),

@@ -250,6 +250,8 @@ impl Cluster {
         let threads = self.rng.random_range(1..=3);
         let host = self.host(machine);
         let is_named = machine.is_given_its_name();
+        let origin =
+            crate::platform::Model { table: self.world.table.clone(), platform: platform.clone(), machine };
         let config = seawall_node::Config {
             bind: BIND,
             announce: if is_named { host.dns_address() } else { SocketAddr::new(host.ip, PORT).into() },
@@ -261,6 +263,7 @@ impl Cluster {
             maxmemory_policy: Default::default(),
             rules: Vec::new(),
             users: None,
+            origins: self.shape.has_origin.then(|| Arc::new(origin) as _),
             dir: (self.shape.keeping != Keeping::Nothing || !machine.0.is_multiple_of(4))
                 .then(|| "data".into()),
             keeping: self.shape.keeping,

@@ -4,6 +4,7 @@
 //! TCP and partitions. Clocks, pauses, disks, DNS and changing addresses are built here.
 
 mod disk;
+mod origin;
 mod process;
 mod raft;
 mod socket;
@@ -17,6 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use disk::Disk;
+pub use origin::{Model, Table};
 pub use process::{Clock, PausePoint, Process};
 pub use raft::RaftRuntime;
 use seawall_wire::io::Platform;
@@ -52,6 +54,10 @@ impl Platform for Simulated {
 
     fn omits_recalls(&self) -> bool {
         self.0.world.omits_recalls.load(Relaxed)
+    }
+
+    fn omits_fence(&self) -> bool {
+        self.0.world.omits_fence.load(Relaxed)
     }
 
     fn random(&self) -> u64 {

@@ -38,7 +38,7 @@ impl LinkKind {
         Some(match hello.purpose {
             Purpose::Lease(_) => Self::Lease,
             Purpose::Log(_) | Purpose::Import(..) => Self::Log,
-            Purpose::Messages { .. } => Self::Messages,
+            Purpose::Messages { .. } | Purpose::Invalidate { .. } => Self::Messages,
             Purpose::Borrow { .. } | Purpose::Lend { .. } => Self::ReadLeases,
             Purpose::Member
             | Purpose::Watcher

@@ -38,6 +38,8 @@ pub enum Cut {
 #[derive(Default)]
 pub struct World {
     pub omits_recalls: AtomicBool,
+    pub omits_fence: AtomicBool,
+    pub table: std::sync::Arc<Mutex<super::Table>>,
     now_nanos: AtomicU64,
     trace: Mutex<DefaultHasher>,
     network: Mutex<Network>,

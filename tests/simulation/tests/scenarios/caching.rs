@@ -21,7 +21,7 @@ fn only(cluster: &mut Cluster, pending: &Pending<Vec<Value>>) -> String {
 }
 
 /// A crash, a partition and a hand-over, with time to recover after each.
-fn fail_over_thrice(cluster: &mut Cluster) {
+pub fn fail_over_thrice(cluster: &mut Cluster) {
     let faults: [fn(&mut Cluster, Machine); 3] =
         [Cluster::kill, |it, old| it.isolate(old, Cut::Held, 2 * T), |it, _| drop(it.hand_over(0))];
     for fault in faults {

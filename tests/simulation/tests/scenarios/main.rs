@@ -11,6 +11,7 @@ mod hard_cases;
 mod hot_keys;
 mod messages;
 mod migration;
+mod origins;
 mod persistence;
 mod router;
 mod rules;

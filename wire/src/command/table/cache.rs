@@ -6,4 +6,6 @@ commands! {
     Set     "cache.set"     -6  [one(1, "OW update")]  [WRITE DENYOOM BRIEF]  "cache";
     Absent  "cache.absent"   5  [one(1, "RW update")]  [WRITE FAST]           "cache";
     Release "cache.release"  3  [one(1, "RW update")]  [WRITE FAST]           "cache";
+
+    Rejected "origin.rejected" 1 [] [READONLY DANGEROUS ROAMING] "cache" Shards(Join);
 }

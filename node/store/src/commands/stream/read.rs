@@ -242,6 +242,7 @@ pub fn read(db: &mut Db<'_>, call: &Call<'_>, pager: &mut Pager<'_>, is_for_grou
     if served.is_empty() {
         // What `$` stands for is fixed now. A consumer also hears that its group or key is gone.
         let block = |timeout| Block {
+            origin: None,
             kind: (!is_for_group).then_some(Type::Stream),
             timeout,
             request: Some(resolved(call.args, &starts)),
