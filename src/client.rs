@@ -25,10 +25,14 @@ pub fn use_credentials(credentials: Option<[String; 2]>) {
     CREDENTIALS.get_or_init(|| credentials);
 }
 
-pub type Stream = TcpStream;
+pub trait Duplex: Read + Write + Send {}
+
+impl<S: Read + Write + Send> Duplex for S {}
+
+pub type Stream = Box<dyn Duplex>;
 
 /// A read or write fails once it has waited for `patience`.
-pub fn dial(address: &Address, patience: Duration) -> io::Result<Stream> {
+pub fn dial(address: &Address, patience: Duration) -> io::Result<TcpStream> {
     let mut outcome = Err(io::ErrorKind::NotFound.into());
     for socket in (address.host.as_str(), address.port).to_socket_addrs()? {
         outcome = outcome.or_else(|_| TcpStream::connect_timeout(&socket, PATIENCE));
@@ -94,16 +98,22 @@ pub struct Connection<S = Stream> {
 }
 
 impl Connection {
-    /// Connects to a Seawall, and logs in.
+    /// Connects to a Seawall, with TLS if the process has certificates, and logs in.
     pub fn open(address: &Address, patience: Duration) -> anyhow::Result<Self> {
-        let mut connection = Self::to_anyone(address, patience)?;
+        let mut stream = Self::to_anyone(address, patience)?.input.into_inner();
+        if let Some(certificates) = Os::certificates() {
+            stream = Box::new(rustls::StreamOwned::new(certificates.dial(&address.host)?, stream));
+        }
+        let mut connection = Self::over(stream);
         connection.log_in().with_context(|| format!("cannot log in to {address}"))?;
         Ok(connection)
     }
 
-    /// Sends no credentials.
+    /// Without TLS or credentials.
     pub fn to_anyone(address: &Address, patience: Duration) -> anyhow::Result<Self> {
-        Ok(Self::over(dial(address, patience).with_context(|| format!("cannot connect to {address}"))?))
+        Ok(Self::over(Box::new(
+            dial(address, patience).with_context(|| format!("cannot connect to {address}"))?,
+        )))
     }
 
     fn log_in(&mut self) -> anyhow::Result<()> {
@@ -127,7 +137,8 @@ impl<S: Read + Write> Connection<S> {
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.input.get_mut().write_all(bytes).map_err(explained)
+        let stream = self.input.get_mut();
+        stream.write_all(bytes).and_then(|()| stream.flush()).map_err(explained)
     }
 
     pub fn send(&mut self, words: &[&[u8]]) -> io::Result<()> {

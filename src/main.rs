@@ -10,6 +10,7 @@ mod machine;
 mod process;
 mod roles;
 mod rules;
+mod tls;
 mod transfer;
 mod up;
 mod users;
@@ -48,6 +49,11 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     | Command::Export(Export { login, .. }) = &cli.command
     {
         client::use_credentials(login.credentials()?);
+    }
+    match &cli.command {
+        Command::Node(flags) => cli.peering.tls.check_role(!flags.join.is_empty())?,
+        Command::Up(_) | Command::Sentinel(_) | Command::Router(_) => cli.peering.tls.check_role(true)?,
+        _ => {}
     }
     cli.peering.adopt()?;
     match cli.command {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use seawall_store::{Policy, Store};
 use seawall_wire::acl::{Guard, Users};
 use seawall_wire::answers::{ClusterMap, Mode};
+use seawall_wire::arrears::Arrears;
 use seawall_wire::database::{Database, home};
 use seawall_wire::io::{Dialer, Platform};
 use seawall_wire::slot::{Slot, key_slot};
@@ -34,6 +35,9 @@ use crate::stats::Stats;
 
 /// What to go by until the sentinels have said otherwise.
 const ASSUMED_TIMEOUT: Duration = Duration::from_millis(500);
+/// Between these, the clients that do not read may hold a quarter of the memory limit.
+const MIN_ARREARS_BYTES: usize = 16 << 20;
+const MAX_ARREARS_BYTES: usize = 4 << 30;
 
 /// What the workers go by. Each keeps a copy, and renews it after taking its lane.
 #[derive(Clone, Debug, Default)]
@@ -76,6 +80,7 @@ pub struct Shared<P: Platform> {
     pub config: Config,
     pub settings: Settings,
     pub guard: Guard,
+    pub arrears: Arc<Arrears>,
     pub identity: Identity,
     pub started_at: Mono,
     pub store: Store,
@@ -134,6 +139,7 @@ impl<P: Platform> Shared<P> {
                 Mode::Standalone => Guard::standalone(config.users.clone().unwrap_or_else(Users::open)),
                 Mode::Cluster => Guard::clustered(&platform),
             },
+            arrears: Arrears::new(MAX_ARREARS_BYTES),
             started_at: platform.now(),
             store,
             scripts: Scripts::new(mode == Mode::Cluster),
@@ -166,6 +172,10 @@ impl<P: Platform> Shared<P> {
     pub fn apply_settings(&self) {
         let settings = &self.settings;
         self.store.set_memory_limit(settings.maxmemory.get() as u64);
+        self.arrears.set_budget(match settings.maxmemory.get() as usize {
+            0 => MAX_ARREARS_BYTES,
+            limit => (limit / 4).clamp(MIN_ARREARS_BYTES, MAX_ARREARS_BYTES),
+        });
         self.store.set_policy(Policy::numbered(settings.maxmemory_policy.get() as u8));
         self.audience.events.store(settings.keyspace_events.get(), Relaxed);
         self.audience.subscribe_to(&self.store);

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use seawall_wire::acl::Guard;
 use seawall_wire::address::{Address, Name};
 use seawall_wire::answers::ClusterMap;
+use seawall_wire::arrears::Arrears;
 use seawall_wire::hot::Sketch;
 use seawall_wire::slot::{SLOT_COUNT, Slot};
 use seawall_wire::time::Mono;
@@ -20,6 +21,8 @@ use crate::roster::Roster;
 
 /// Over both ports.
 pub const MAX_CLIENTS: usize = 10_000;
+/// What the clients that do not read may hold between them.
+const MAX_ARREARS_BYTES: usize = 2 << 30;
 
 #[derive(Debug)]
 pub struct Process {
@@ -33,6 +36,7 @@ pub struct Process {
     pub sole_owner: ClusterMap,
     pub roster: Roster,
     pub guard: Guard,
+    pub arrears: Arc<Arrears>,
     pub hot_reads: u32,
     pub sketch: Mutex<Sketch>,
     /// What `CONFIG SET` has changed through this router, for each new primary to be told.
@@ -55,6 +59,7 @@ impl Process {
             sole_owner: sole_owner(&config.announce, boot),
             roster: Roster::default(),
             guard,
+            arrears: Arrears::new(MAX_ARREARS_BYTES),
             hot_reads: config.hot_reads,
             sketch: Sketch::new(started).into(),
             settings: Mutex::default(),

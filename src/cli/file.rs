@@ -22,8 +22,12 @@ pub fn line_of(text: &str, key: &str) -> String {
 }
 
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
-    let text = io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES + 1))?;
-    ensure!(text.len() as u64 <= MAX_FILE_BYTES, "a config file may hold at most {MAX_FILE_BYTES} bytes");
+    read_at_most(path, MAX_FILE_BYTES)
+}
+
+pub fn read_at_most(path: &Path, limit: u64) -> anyhow::Result<String> {
+    let text = io::read_to_string(File::open(path)?.take(limit + 1))?;
+    ensure!(text.len() as u64 <= limit, "a config file may hold at most {limit} bytes");
     Ok(text)
 }
 

@@ -16,7 +16,7 @@ pub use layers::{VARIABLE_PREFIX, parse};
 use seawall_node::{Fsync, Keeping, Policy};
 use seawall_wire::address::{Address, Name};
 use seawall_wire::topology::{Settings, ShardId};
-pub use security::{Accounts, Exposure, Login, Peering, read_users, use_secret};
+pub use security::{Accounts, Exposure, Login, Peering, Tls, read_users, use_secret};
 use tracing::level_filters::LevelFilter;
 
 pub const MAX_THREADS: u16 = 256;

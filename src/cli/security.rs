@@ -1,4 +1,4 @@
-//! The flags for passwords, users and the cluster secret.
+//! The flags for passwords, users, the cluster secret and TLS.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -42,11 +42,31 @@ pub struct Peering {
     /// The secret itself. Other users of this machine can see a flag, so prefer the file or the variable
     #[arg(long, global = true, value_name = "SECRET", hide_default_value = true, help_heading = HEADING)]
     cluster_secret: Option<Hidden>,
+    #[command(flatten)]
+    pub tls: Tls,
+}
+
+/// Each file is PEM, and is read again when it changes.
+#[derive(Clone, Debug, Args)]
+pub struct Tls {
+    /// This process's certificate chain. With it, every port and every link has TLS
+    #[arg(long, global = true, value_name = "FILE", help_heading = HEADING)]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, global = true, value_name = "FILE", help_heading = HEADING)]
+    pub tls_key: Option<PathBuf>,
+    /// The authorities that sign the certificates of the cluster's processes, and of its clients
+    #[arg(long, global = true, value_name = "FILE", help_heading = HEADING)]
+    pub tls_ca: Option<PathBuf>,
+    /// Refuse clients and peers that show no certificate from --tls-ca
+    #[arg(long, global = true, help_heading = HEADING)]
+    pub tls_client_certs: bool,
 }
 
 impl Peering {
     /// Puts it in force for this process.
     pub fn adopt(&self) -> anyhow::Result<()> {
+        self.tls.adopt()?;
         self.secret()?.as_deref().map_or(Ok(()), use_secret)
     }
 

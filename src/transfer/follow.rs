@@ -3,6 +3,7 @@
 //! An offset is acknowledged only once the target has applied it, so the source's `WAIT` tells that.
 
 use std::io::{self, Read, Write};
+use std::net::TcpStream;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
@@ -19,7 +20,7 @@ use super::source::{Shard, Source};
 use super::target::Target;
 use super::{Job, replay};
 use crate::cli::Import;
-use crate::client::{self, Connection, PATIENCE, Stream, Value};
+use crate::client::{self, Connection, PATIENCE, Value};
 
 const TICK: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -49,7 +50,7 @@ impl Standing {
 
 /// A link to a primary, which keeps itself alive while it is read.
 struct Link<'a> {
-    stream: Stream,
+    stream: TcpStream,
     standing: &'a Standing,
     /// `None` during the handshake.
     beat_at: Option<Instant>,

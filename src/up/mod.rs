@@ -35,6 +35,7 @@ pub async fn run(flags: cli::Up, peering: &cli::Peering, log_level: LevelFilter)
     plan.check_ports().await?;
     let mut children = Children::new(flags.dir.as_deref(), log_level)?;
     let serving = async {
+        share_certificates(&peering.tls, &mut children);
         let secret_file = share_secret(peering, users.is_some(), &mut children)?;
         let limit = START_LIMIT + 4 * plan.settings.failover_timeout;
         // Loading takes as long as the data is large.
@@ -47,6 +48,13 @@ pub async fn run(flags: cli::Up, peering: &cli::Peering, log_level: LevelFilter)
     let outcome = tokio::select! { () = stop => Ok(()), outcome = serving => outcome };
     children.end().await;
     outcome
+}
+
+fn share_certificates(tls: &cli::Tls, children: &mut Children) {
+    for (setting, path) in [("TLS_CERT", &tls.tls_cert), ("TLS_KEY", &tls.tls_key), ("TLS_CA", &tls.tls_ca)] {
+        path.iter().for_each(|path| children.set(setting, path));
+    }
+    children.set("TLS_CLIENT_CERTS", tls.tls_client_certs.to_string());
 }
 
 /// Users need a cluster secret. Returns the file that holds it, if one had to be made.

@@ -5,6 +5,7 @@ mod backup;
 mod caching;
 mod clients;
 mod command_line;
+mod crowds;
 mod failover;
 mod group;
 mod persistence;
@@ -19,5 +20,6 @@ mod settings;
 mod standalone;
 #[path = "../support/mod.rs"]
 mod support;
+mod tls;
 mod up;
 mod versions;

@@ -7,16 +7,29 @@ use super::{PATIENCE, address, wait_until};
 
 const PIPELINE_DEPTH: usize = 200;
 
-pub struct Client(BufReader<TcpStream>);
+pub trait Duplex: Read + Write + Send {}
+
+impl<S: Read + Write + Send> Duplex for S {}
+
+pub struct Client(BufReader<Box<dyn Duplex>>);
+
+/// Waits for the port to open.
+#[track_caller]
+pub fn connect(port: u16) -> TcpStream {
+    let stream = wait_until(|| TcpStream::connect(address(port)), Result::is_ok).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_nodelay(true).unwrap();
+    stream
+}
 
 impl Client {
-    /// Waits for the port to open.
     #[track_caller]
     pub fn connect(port: u16) -> Self {
-        let stream = wait_until(|| TcpStream::connect(address(port)), Result::is_ok).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_nodelay(true).unwrap();
-        Self(BufReader::new(stream))
+        Self::over(connect(port))
+    }
+
+    pub fn over(stream: impl Duplex + 'static) -> Self {
+        Self(BufReader::new(Box::new(stream)))
     }
 
     /// Runs each line of `COMMAND => reply`.

@@ -4,6 +4,7 @@
 pub mod acl;
 pub mod address;
 pub mod answers;
+pub mod arrears;
 pub mod command;
 pub mod database;
 pub mod error;

@@ -23,6 +23,8 @@ use crate::worker::Worker;
 /// With this much unsent, a connection executes nothing more. It still reads, because a client may
 /// write a whole pipeline before it reads a reply.
 const OUTPUT_PAUSE_BYTES: usize = 1 << 20;
+/// The same while the clients that do not read hold too much between them.
+const SCANT_OUTPUT_BYTES: usize = 16 << 10;
 const MAX_HOLDS: usize = 1024;
 
 pub struct Connection<P: Platform> {
@@ -75,7 +77,10 @@ impl<P: Platform> Connection<P> {
 
     #[inline]
     pub fn is_backed_up(&self) -> bool {
-        self.reply.out.len() > OUTPUT_PAUSE_BYTES || self.held.len() > MAX_HOLDS
+        let unsent = self.reply.out.len();
+        unsent > SCANT_OUTPUT_BYTES
+            && (unsent > OUTPUT_PAUSE_BYTES || self.worker.shared.arrears.is_over_budget())
+            || self.held.len() > MAX_HOLDS
     }
 
     /// Holds the replies from `from` on, unless the lease already covers them.

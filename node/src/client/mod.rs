@@ -39,6 +39,7 @@ use bytes::Buf;
 use connection::Connection;
 use held::Released;
 pub use route::owns;
+use seawall_wire::arrears::Clog;
 use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::Requests;
@@ -63,6 +64,7 @@ struct Client<P: Platform> {
     /// What has arrived in the middle of a batch, whose requests still lie in the other buffer.
     early_input: Vec<u8>,
     has_input_ended: bool,
+    clog: Option<Clog>,
     connection: Connection<P>,
 }
 
@@ -91,6 +93,7 @@ pub async fn serve<P: Platform>(worker: Rc<Worker<P>>, new: NewClient<P>) {
         batch: Batch::default(),
         early_input: Vec::new(),
         has_input_ended: false,
+        clog: None,
         connection: Connection::new(worker, card),
     };
     client.requests.buffer().push(first_byte);
@@ -113,7 +116,11 @@ impl<P: Platform> Client<P> {
                 (pause, connection.session.quitting) = (Pause::End, true);
             }
             if pause == Pause::End && connection.held.is_empty() {
-                return stream.write_all_buf(&mut connection.reply.out).await;
+                return poll_fn(|cx| match self.poll_transfer(cx, stream, pause)? {
+                    _ if self.connection.reply.out.is_empty() => Poll::Ready(Ok(())),
+                    _ => Poll::Pending,
+                })
+                .await;
             }
             if pause == Pause::Turn {
                 poll_fn(|cx| self.poll_transfer(cx, stream, pause)).await?;
@@ -205,6 +212,7 @@ impl<P: Platform> Client<P> {
         pause: Pause,
     ) -> Poll<io::Result<()>> {
         let (out, held) = (&mut self.connection.reply.out, &mut self.connection.held);
+        let mut may_read = true;
         while let sendable @ 1.. = held.sendable(out) {
             let sent = match out.chunk().get(..sendable) {
                 Some(whole) => {
@@ -214,8 +222,16 @@ impl<P: Platform> Client<P> {
             };
             match sent {
                 Poll::Ready(0) => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                Poll::Ready(sent) => held.on_sent(sent),
-                Poll::Pending => break,
+                Poll::Ready(sent) => {
+                    held.on_sent(sent);
+                    self.clog = None;
+                }
+                Poll::Pending => {
+                    let (shared, input) = (&self.connection.worker.shared, self.requests.waiting_bytes());
+                    let bytes = out.len() + input + self.early_input.len();
+                    may_read = Clog::poll(&mut self.clog, (&shared.arrears, &shared.platform), bytes, cx)?;
+                    break;
+                }
             }
         }
         // What it writes is sent at the next poll, after the input has had its turn.
@@ -229,7 +245,7 @@ impl<P: Platform> Client<P> {
             Pause::Turn => return Poll::Ready(Ok(())),
             Pause::Output if !self.connection.is_backed_up() => return Poll::Ready(Ok(())),
             Pause::Role | Pause::End => return Poll::Pending,
-            _ if self.has_input_ended || self.requests.is_full() => return Poll::Pending,
+            _ if self.has_input_ended || !may_read || self.requests.is_full() => return Poll::Pending,
             _ if self.batch.is_done() && self.early_input.is_empty() => self.requests.buffer(),
             _ if self.early_input.len() < MAX_EARLY_INPUT_BYTES => &mut self.early_input,
             _ => return Poll::Pending,

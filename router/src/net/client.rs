@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 
 use bytes::Buf;
 use seawall_wire::answers::Mode;
+use seawall_wire::arrears::Clog;
 use seawall_wire::io::Platform;
 
 use super::{Worker, read, write};
@@ -24,11 +25,12 @@ struct Connection<P: Platform> {
     /// Input that was read while the client's requests were paused.
     aside: VecDeque<Vec<u8>>,
     has_ended: bool,
+    clog: Option<Clog>,
 }
 
 pub(super) async fn serve<P: Platform>(worker: Rc<Worker<P>>, stream: P::Stream, mode: Mode, seat: Seat) {
     let id = worker.proxy.borrow_mut().admit(seat.id, mode);
-    let mut connection = Connection::<P> { id, stream, aside: VecDeque::new(), has_ended: false };
+    let mut connection = Connection::<P> { id, stream, aside: VecDeque::new(), has_ended: false, clog: None };
     if let Err(error) = poll_fn(|cx| connection.pump(&worker, cx)).await {
         tracing::debug!(client = seat.id, %error, "lost a client");
     }
@@ -64,8 +66,14 @@ impl<P: Platform> Connection<P> {
             {
                 client.reply.out.advance(count);
                 has_progressed = intake == Intake::SetAside;
+                self.clog = None;
             }
+            let may_read = !client.has_output() || {
+                let bytes = client.reply.out.len() + self.aside.len() * ASIDE_PIECE_BYTES;
+                Clog::poll(&mut self.clog, (&worker.arrears, worker.dialer.platform()), bytes, cx)?
+            };
             match intake {
+                _ if !may_read => {}
                 Intake::Read if let Some(piece) = self.aside.pop_front() => {
                     client.requests.buffer().extend_from_slice(&piece);
                     has_progressed = true;

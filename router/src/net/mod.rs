@@ -18,6 +18,7 @@ use std::task::{Context, Poll};
 
 use bytes::BufMut;
 use seawall_wire::answers::Mode;
+use seawall_wire::arrears::Arrears;
 use seawall_wire::io::{Dialer, Platform};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::sync::{mpsc, watch};
@@ -36,6 +37,7 @@ pub struct Arrival<P: Platform> {
 
 struct Worker<P> {
     dialer: Dialer<P>,
+    arrears: Arc<Arrears>,
     proxy: RefCell<Proxy>,
 }
 
@@ -48,8 +50,9 @@ pub async fn work<P: Platform>(
     mut arrivals: mpsc::UnboundedReceiver<Arrival<P>>,
 ) {
     let (platform, clock) = (dialer.platform().clone(), dialer.platform().clone());
+    let arrears = Arc::clone(&process.arrears);
     let proxy = RefCell::new(Proxy::new(process, Box::new(move || clock.unix_time())));
-    let worker = Rc::new(Worker { dialer, proxy });
+    let worker = Rc::new(Worker { dialer, arrears, proxy });
     let _ticks = platform.spawn_scoped(tick(Rc::clone(&worker)));
     let _lanes = platform.spawn_scoped(start_lanes(Rc::clone(&worker)));
     let _letters = platform.spawn_scoped({

@@ -41,7 +41,7 @@ fn run(test: impl AsyncFnOnce(Rig)) {
         ));
         publisher.send_replace(Some(map_of(&topology)));
         let client = TcpStream::connect(("127.0.0.1", front_port)).await.unwrap();
-        let stream = Os.park(front.accept().await.unwrap().0).unwrap();
+        let stream = Os.park(Os.accept(&front).await.unwrap().0).unwrap();
         let arrival = Arrival { stream, mode: Mode::Standalone, seat: process.take_seat().unwrap() };
         assert!(arrivals.send(arrival).is_ok());
         Os.timeout(Duration::from_secs(60), test(Rig { client, node, topology, publisher })).await.unwrap();

@@ -39,6 +39,10 @@ enum Suite {
     Caching,
     /// What CACHE.GET and rules for other keys cost, beside GET and SET
     Tolls,
+    /// What a restricted user's checks cost
+    Acls,
+    /// Pipelined GET over TLS, against Valkey
+    Tls,
     /// The proxy port before three shards, against twemproxy
     Router,
     /// How soon a hot key is split, and the nodes' shares of its reads
@@ -75,6 +79,8 @@ struct Options {
     binary: PathBuf,
     #[arg(long, env = "VALKEY_SERVER", default_value = "valkey-server")]
     valkey: PathBuf,
+    #[arg(long, env = "VALKEY_BENCHMARK", default_value = "valkey-benchmark")]
+    valkey_benchmark: PathBuf,
     #[arg(long, env = "REDIS_SERVER", default_value = "redis-server")]
     redis: PathBuf,
     #[arg(long, env = "TWEMPROXY", default_value = "nutcracker")]
@@ -127,6 +133,8 @@ fn main() -> anyhow::Result<()> {
         }
         Suite::Caching => suites::caching::run(options),
         Suite::Tolls => suites::tolls::run(options, &workloads.tolls),
+        Suite::Acls => suites::security::acls(options, &workloads.tolls),
+        Suite::Tls => suites::security::tls(options),
         Suite::Threads => suites::threads::run(options, &workloads.threads),
         Suite::Failover => suites::failover::run(options, &workloads.failover),
         Suite::Moves => suites::moves::run(options, &workloads.moves),

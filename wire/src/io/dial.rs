@@ -63,7 +63,7 @@ impl<P: Platform> Dialer<P> {
             let attempt = self.platform.connect(SocketAddr::new(ip, to.port));
             match self.platform.timeout(CONNECT_LIMIT, attempt).await.unwrap_or_else(|late| Err(late.into()))
             {
-                Ok(stream) => return Ok(stream),
+                Ok(stream) => return self.platform.secure(stream, &to.host),
                 Err(error) => failure = error,
             }
         }

@@ -4,9 +4,12 @@
 //! The binary passes [`Os`] and the simulation its own, so both run the same code. For a run to
 //! repeat from its seed, roles also never let the order of a std `HashMap` show.
 
+mod certificates;
 mod dial;
 mod listen;
 mod os;
+mod stream;
+mod tls;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -14,9 +17,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
+pub use certificates::{Certificates, Pems};
 pub use dial::Dialer;
 pub use listen::{ListenError, Port};
 pub use os::Os;
+pub use stream::Stream;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
 
@@ -47,6 +52,10 @@ pub trait Platform: Clone + Send + Sync + 'static {
     /// May hang. Roles go through a [`Dialer`].
     fn resolve(&self, host: &str) -> impl Future<Output = io::Result<Vec<IpAddr>>> + Send;
     fn connect(&self, to: SocketAddr) -> impl Future<Output = io::Result<Self::Stream>> + Send;
+    /// Puts TLS on a connection to `host`, if the process uses it.
+    fn secure(&self, stream: Self::Stream, _host: &str) -> io::Result<Self::Stream> {
+        Ok(stream)
+    }
     fn park(&self, stream: Self::Stream) -> io::Result<Self::Parked>;
     /// Binds the stream to the calling thread.
     fn unpark(&self, parked: Self::Parked) -> io::Result<Self::Stream>;

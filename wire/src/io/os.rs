@@ -5,18 +5,23 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{JoinHandle, LocalSet};
 
-use super::{File, Platform};
+use super::stream::{Parked, Stream};
+use super::{Certificates, File, Platform};
 use crate::secret::Secret;
 use crate::time::Mono;
 
 const ACCEPT_BACKLOG: u32 = 8192;
+/// The kernel would otherwise hold megabytes for each client that does not read.
+#[cfg(target_os = "linux")]
+const MAX_UNSENT_BYTES: u32 = 256 << 10;
 
 // A lease must run out while the machine is suspended, which Linux's CLOCK_MONOTONIC does not count.
 #[cfg(target_os = "linux")]
@@ -25,6 +30,7 @@ const CLOCK: ClockId = ClockId::Boottime;
 const CLOCK: ClockId = ClockId::Monotonic;
 
 static SECRET: OnceLock<Secret> = OnceLock::new();
+static CERTIFICATES: Mutex<Option<Arc<Certificates>>> = Mutex::new(None);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Os;
@@ -33,6 +39,15 @@ impl Os {
     /// For the whole process, once, before it has any link.
     pub fn use_secret(secret: Secret) {
         assert!(SECRET.set(secret).is_ok(), "a process has one secret");
+    }
+
+    /// Every connection that the process makes or accepts from now on has TLS, with these.
+    pub fn use_certificates(certificates: Certificates) {
+        *CERTIFICATES.lock() = Some(certificates.into());
+    }
+
+    pub fn certificates() -> Option<Arc<Certificates>> {
+        CERTIFICATES.lock().clone()
     }
 
     /// Runs `main` on the calling thread, in the kind of runtime that [`Platform::spawn`] needs.
@@ -48,8 +63,8 @@ impl Os {
 
 impl Platform for Os {
     type Listener = TcpListener;
-    type Stream = TcpStream;
-    type Parked = std::net::TcpStream;
+    type Stream = Stream;
+    type Parked = Parked;
     type File = fs::File;
 
     #[inline]
@@ -82,32 +97,42 @@ impl Platform for Os {
         let socket = if on.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.set_keepalive(true)?;
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&socket).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
         socket.bind(on)?;
         socket.listen(ACCEPT_BACKLOG)
     }
 
-    async fn accept(&self, listener: &TcpListener) -> io::Result<(TcpStream, SocketAddr)> {
+    async fn accept(&self, listener: &TcpListener) -> io::Result<(Stream, SocketAddr)> {
         let (stream, from) = listener.accept().await?;
         stream.set_nodelay(true)?;
-        Ok((stream, from))
+        let session = Self::certificates().map(|certificates| certificates.accept()).transpose()?;
+        Ok((Stream::new(stream, session.map(Into::into)), from))
     }
 
     async fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
         Ok(tokio::net::lookup_host((host, 0)).await?.map(|found| found.ip()).collect())
     }
 
-    async fn connect(&self, to: SocketAddr) -> io::Result<TcpStream> {
+    async fn connect(&self, to: SocketAddr) -> io::Result<Stream> {
         let stream = TcpStream::connect(to).await?;
         stream.set_nodelay(true)?;
-        Ok(stream)
+        Ok(Stream::Plain(stream))
     }
 
-    fn park(&self, stream: TcpStream) -> io::Result<Self::Parked> {
-        stream.into_std()
+    fn secure(&self, stream: Stream, host: &str) -> io::Result<Stream> {
+        match (stream, Self::certificates()) {
+            (Stream::Plain(socket), Some(it)) => Ok(Stream::new(socket, Some(it.dial(host)?.into()))),
+            (stream, _) => Ok(stream),
+        }
     }
 
-    fn unpark(&self, parked: Self::Parked) -> io::Result<TcpStream> {
-        TcpStream::from_std(parked)
+    fn park(&self, stream: Stream) -> io::Result<Parked> {
+        stream.park()
+    }
+
+    fn unpark(&self, parked: Parked) -> io::Result<Stream> {
+        Stream::unpark(parked)
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) -> JoinHandle<()> {

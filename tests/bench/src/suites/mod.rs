@@ -12,6 +12,7 @@ pub mod memory;
 pub mod moves;
 pub mod replicated;
 pub mod router;
+pub mod security;
 pub mod soak;
 pub mod stalls;
 pub mod threads;

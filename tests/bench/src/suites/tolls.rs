@@ -13,7 +13,7 @@ use crate::report::medians;
 use crate::servers::{self, Cluster, Cores, Process};
 use crate::workloads::Dataset;
 
-const TURNS_PER_ROUND: u64 = 7;
+pub const TURNS_PER_ROUND: u64 = 7;
 const TURN: Duration = Duration::from_millis(200);
 const RULES: usize = 100;
 
@@ -53,7 +53,7 @@ pub fn run(options: &Options, datasets: &[Dataset]) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn rate(options: &Options, server: &Process, script: &Script) -> anyhow::Result<f64> {
+pub fn rate(options: &Options, server: &Process, script: &Script) -> anyhow::Result<f64> {
     let before = server.exact_cpu_seconds()?;
     let outcome = load::repeat(server.port, script, options.time.unwrap_or(TURN))?.without_errors()?;
     Ok(outcome.replies as f64 / (server.exact_cpu_seconds()? - before) / 1000.0)
