@@ -97,6 +97,9 @@ fn a_full_node_refuses_writes_until_keys_are_deleted() {
 fn a_full_node_evicts_and_stays_near_its_limit_as_sizes_shift() {
     let server = Server::start("--maxmemory 64mb");
     let mut client = server.client();
+    client.transcript("PING => +PONG");
+    // A debug build's code takes about half of the limit.
+    let room = (64 << 20) - memory_of(server.process.pid()).0;
     for (bytes, batches) in [(500, 200), (5_000, 25), (20_000, 8), (500, 200)] {
         let value = "v".repeat(bytes);
         for batch in 0..batches {
@@ -107,7 +110,7 @@ fn a_full_node_evicts_and_stays_near_its_limit_as_sizes_shift() {
             assert!(resident < (64 << 20) * 11 / 10, "{resident} bytes with values of {bytes}");
         }
     }
-    assert!(client.info("used_memory_dataset").parse::<u64>().unwrap() > 24 << 20);
+    assert!(client.info("used_memory_dataset").parse::<u64>().unwrap() > room * 3 / 5);
 }
 
 #[test]
