@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use seawall_wire::address::Address;
-use seawall_wire::io::Os;
+use seawall_wire::io::{Os, check_not_alert};
 use seawall_wire::resp::parse_int;
 use seawall_wire::secret::PeerLogin;
 
@@ -176,6 +176,7 @@ impl<S: Read + Write> Connection<S> {
                 (&mut self.input).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).map_err(explained)?;
             self.received += len as u64;
             if line.pop() != Some(b'\n') {
+                check_not_alert(&line)?;
                 return Err(if len as u64 == MAX_LINE_BYTES { not_resp() } else { closed() });
             }
             line.pop_if(|byte| *byte == b'\r');

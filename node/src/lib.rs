@@ -32,5 +32,5 @@ mod uplink;
 mod worker;
 
 pub use node::{Config, Node, Observer, RunError, StartError};
-pub use persistence::{Fsync, Keeping};
+pub use persistence::{Fsync, Keeping, format as data_file};
 pub use seawall_store::Policy;

@@ -125,8 +125,8 @@ pub fn redacted<'a>(spec: &Spec, args: Args<'a>) -> impl ExactSizeIterator<Item 
             2..args.len()
         }
         Command::Session(SessionCommand::Hello) => {
-            let at = (2..args.len()).step_by(2).find(|&at| args.is(at, "auth"));
-            at.map_or(0..0, |at| at + 1..at + 3)
+            let at = (1..args.len()).find(|&at| args.is(at, "auth"));
+            at.map_or(0..0, |at| at + 1..args.len())
         }
         _ => 0..0,
     };

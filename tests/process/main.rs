@@ -8,6 +8,7 @@ mod command_line;
 mod crowds;
 mod failover;
 mod group;
+mod parsers;
 mod persistence;
 mod pushes;
 mod redis_crate;

@@ -81,6 +81,11 @@ fn a_node_serves_large_replies_and_http_and_takes_new_certificates_while_it_runs
         Process::start(&format!("keys --big --node localhost:{} {authority}", server.port())).fails();
     assert!(message.contains("not valid for name"), "{message}");
 
+    for flag in ["--node", "--join"] {
+        let message = Process::start(&format!("keys --big {flag} {}", address(server.port()))).fails();
+        assert!(message.contains("it speaks TLS"), "{message}");
+    }
+
     fs::write(old.0.path().join("cert"), new.read("cert")).unwrap();
     wait_until(|| server.process.stderr(), |log| log.contains("keeping the old certificates"));
     assert!(is_served(Client::over(old.dial(server.port(), None))));

@@ -4,7 +4,7 @@
 //! The replication thread's [`Recorder`] passes frames to the writer, which has a thread of its own.
 
 mod file;
-mod format;
+pub mod format;
 mod load;
 mod recorder;
 mod snapshots;

@@ -22,6 +22,7 @@ pub use dial::Dialer;
 pub use listen::{ListenError, Port};
 pub use os::Os;
 pub use stream::Stream;
+pub use tls::check_not_alert;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
 

@@ -18,6 +18,16 @@ use tokio::net::TcpStream;
 /// How long the last bytes of a closed connection wait for a peer that does not read.
 const LINGER: Duration = Duration::from_secs(10);
 
+/// Names the cause if these, the first bytes of an answer, are what a TLS port says to plain text.
+pub fn check_not_alert(bytes: &[u8]) -> io::Result<()> {
+    match bytes {
+        [0x15, 3, 1..=3, 0, ..] => {
+            Err(io::Error::new(io::ErrorKind::InvalidData, "it speaks TLS; give --tls-ca"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// It shakes hands at its first read or write.
 pub struct TlsStream(Arc<Mutex<State>>);
 

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, Wr
 
 use super::{Hello, OtherProtocol, PROTOCOL_VERSION, Verdict, codec};
 use crate::address::Address;
-use crate::io::{Dialer, Platform};
+use crate::io::{Dialer, Platform, check_not_alert};
 use crate::secret::{Challenge, Side, Token};
 
 /// No RESP request starts with its first byte, which is how a port tells peers from clients.
@@ -166,6 +166,7 @@ impl<S: AsyncRead> LinkReader<S> {
         self.fill(4).await?;
         let len = (&self.buffer[..]).get_u32_le() as usize;
         if len > limit {
+            check_not_alert(&self.buffer)?;
             return Err(io::Error::new(io::ErrorKind::InvalidData, "a peer message is over the size limit"));
         }
         self.fill(4 + len).await?;
