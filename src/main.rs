@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use seawall_wire::io::Os;
 
-use crate::cli::{Cli, Command, Export, Import, Keys};
+use crate::cli::{Cli, Command, Export, Import, Keys, Warm};
 
 const USAGE_ERROR: u8 = 2;
 
@@ -45,6 +45,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         up::end_with_parent();
     }
     if let Command::Keys(Keys { login, .. })
+    | Command::Warm(Warm { login, .. })
     | Command::Import(Import { login, .. })
     | Command::Export(Export { login, .. }) = &cli.command
     {

@@ -15,7 +15,7 @@ pub fn line_of(text: &str, key: &str) -> String {
     let sets_it = |line: &str| {
         let written = line.split('=').next().unwrap_or_default();
         plain_key(
-            written.trim_matches(|letter: char| letter.is_whitespace() || "\u{feff}\"'".contains(letter)),
+            written.trim_matches(|letter: char| letter.is_whitespace() || "\u{feff}\"'[]".contains(letter)),
         ) == plain_key(key)
     };
     text.lines().position(sets_it).map_or(String::new(), |index| format!("line {}: ", index + 1))

@@ -341,6 +341,8 @@ pub struct Warm {
     /// That node's rules
     #[arg(long, value_name = "FILE")]
     pub rules: Option<PathBuf>,
+    #[command(flatten)]
+    pub login: Login,
 }
 
 #[derive(Debug, Args)]

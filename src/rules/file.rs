@@ -8,7 +8,7 @@ use seawall_wire::topology::rules::{self, Confirm, Rule, Terms};
 use toml::{Table, Value};
 
 use super::binding;
-use crate::cli::file::{parse_toml, plain_key};
+use crate::cli::file::{line_of, parse_toml, plain_key};
 use crate::cli::size;
 
 const KEYS: &str = "pattern, ttl-jitter, single-flight, redelete-after, confirm, compress, pin";
@@ -26,7 +26,10 @@ pub fn parse(text: &str) -> anyhow::Result<Vec<Rule>> {
     ensure!(!text.trim().is_empty(), "it is empty; to have no rules, write the line `{NO_RULES}` in it");
     let file = parse_toml(text, "[[rule]] on one line, then pattern = \"item:*\" and ttl-jitter = \"10%\"")?;
     if let Some(stranger) = file.keys().find(|key| plain_key(key) != "rule") {
-        bail!("`{stranger}` is out of place; start each rule with a line [[rule]]");
+        bail!(
+            "{}`{stranger}` is out of place; start each rule with a line [[rule]]",
+            line_of(text, stranger)
+        );
     }
     // The order of the rules matters, and TOML keeps none between two spellings.
     ensure!(file.len() <= 1, "write [[rule]] in the same letter case each time");
@@ -36,7 +39,7 @@ pub fn parse(text: &str) -> anyhow::Result<Vec<Rule>> {
         table
             .as_table()
             .context("expected a table")
-            .and_then(parse_rule)
+            .and_then(|table| parse_rule(table, text))
             .with_context(|| format!("rule {number}"))
     };
     let rules = (1..).zip(tables).map(rule).collect::<Result<Vec<_>, _>>()?;
@@ -44,7 +47,7 @@ pub fn parse(text: &str) -> anyhow::Result<Vec<Rule>> {
     Ok(rules)
 }
 
-fn parse_rule(table: &Table) -> anyhow::Result<Rule> {
+fn parse_rule(table: &Table, text: &str) -> anyhow::Result<Rule> {
     let (mut rule, mut seen) = (Rule::new("", Terms::default()), BTreeSet::new());
     let mut bound = Vec::new();
     for (key, value) in table {
@@ -53,7 +56,9 @@ fn parse_rule(table: &Table) -> anyhow::Result<Rule> {
             bound.push((plain_key(key), value));
             continue;
         }
-        set(&mut rule, &plain_key(key), value).with_context(|| format!("`{key}`"))?;
+        let is_known = KEYS.split(", ").any(|known| known == plain_key(key));
+        let line = if is_known { String::new() } else { line_of(text, key) };
+        set(&mut rule, &plain_key(key), value).with_context(|| format!("{line}`{key}`"))?;
     }
     ensure!(seen.contains("pattern"), "it has no pattern; add one, such as pattern = \"item:*\"");
     if bound.is_empty() {
@@ -168,13 +173,13 @@ mod tests {
             ("ttl-jitter = 10", "rule 1: `ttl-jitter`: expected a share"),
             ("ttl-jitter = '-5%'", "rule 1: `ttl-jitter`: expected a share"),
             ("ttl-jitter = '100%'", "rule 1 (\"a*\"): ttl-jitter is at most 90%"),
-            ("jitter = '10%'", "rule 1: `jitter`: a rule has no such key"),
+            ("jitter = '10%'", "rule 1: line 3: `jitter`: a rule has no such key"),
             ("redelete-after = 500", "rule 1: `redelete-after`: expected a time"),
             ("single-flight = '1min'", "rule 1 (\"a*\"): single-flight is from"),
             ("pin = true\nPin = true", "rule 1: `pin` is set twice"),
             ("[[rule]]\npin = true", "rule 2: it has no pattern"),
             ("[[rule]]\npattern = 'ab'", "rule 2 (\"ab\"): a key follows only its first rule"),
-            ("[[rules]]\npattern = 'b'", "`rules` is out of place"),
+            ("[[rules]]\npattern = 'b'", "line 3: `rules` is out of place"),
             ("pin = yes", "line 3: "),
         ] {
             let message = format!("{:#}", parse(&format!("[[rule]]\npattern = 'a*'\n{lines}")).unwrap_err());

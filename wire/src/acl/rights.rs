@@ -1,7 +1,7 @@
 //! One set of commands, keys and channels, which Redis calls a selector.
 
 use crate::answers::describe::{access_in, categories};
-use crate::command::table::{DataCommand, KeyspaceCommand, PubSubCommand};
+use crate::command::table::{CacheCommand, DataCommand, KeyspaceCommand, PubSubCommand};
 use crate::command::{self, Command, Spec};
 use crate::glob;
 use crate::resp::Args;
@@ -139,8 +139,12 @@ impl Rights {
         let mut is_plainly_allowed = true;
         match spec.command {
             Command::PubSub(command) => return self.check_channels(command, args),
-            Command::Data(DataCommand::Keyspace(command @ (BackupScan | Sort | SortRo))) => {
-                self.check_unnamed_keys(command, args)?;
+            Command::Data(DataCommand::Keyspace(Sort | SortRo)) => self.check_sort_patterns(args)?,
+            // These give the values of keys that they do not name.
+            Command::Data(DataCommand::Keyspace(BackupScan) | DataCommand::Cache(CacheCommand::Rejected))
+                if !self.has_all_keys(READ) =>
+            {
+                return Err(Denial::Command);
             }
             _ => {}
         }
@@ -169,17 +173,14 @@ impl Rights {
         Ok(())
     }
 
-    /// These commands can read keys that they do not name.
+    /// A pattern can lead to any key.
     #[cold]
-    fn check_unnamed_keys(&self, command: KeyspaceCommand, args: Args<'_>) -> Result<(), Denial> {
+    fn check_sort_patterns(&self, args: Args<'_>) -> Result<(), Denial> {
         let follows_a_pattern = |&at: &usize| {
             args.is(at - 1, "by") && args[at].contains(&b'*') || args.is(at - 1, "get") && &args[at] != b"#"
         };
-        match (3..args.len()).find(follows_a_pattern) {
-            _ if self.has_all_keys(READ) => Ok(()),
-            _ if command == KeyspaceCommand::BackupScan => Err(Denial::Command),
-            found => found.map_or(Ok(()), |at| Err(Denial::Key(at))),
-        }
+        let found = (3..args.len()).find(follows_a_pattern).filter(|_| !self.has_all_keys(READ));
+        found.map_or(Ok(()), |at| Err(Denial::Key(at)))
     }
 
     #[inline(never)]

@@ -38,7 +38,7 @@ fn a_key_needs_a_pattern_with_the_access_that_the_request_uses() {
 
 #[test]
 fn keys_that_a_request_does_not_name_need_all_keys() {
-    let reaching = ["SORT a BY b*", "SORT_RO a GET b*", "BACKUP.SCAN 0"];
+    let reaching = ["SORT a BY b*", "SORT_RO a GET b*", "BACKUP.SCAN 0", "ORIGIN.REJECTED"];
     expect("+@all ~a*", &["SORT a BY nosort GET #"], &reaching);
     expect("+@all ~a* %R~*", &reaching, &["SORT a STORE b"]);
 }
@@ -56,6 +56,7 @@ fn a_subscribed_pattern_must_be_one_of_the_users_own() {
 fn a_file_saved_on_windows_with_other_spacing_reads_like_a_clean_one() {
     let clean = Users::parse("user app on >pw ~a* +get\n").unwrap();
     assert_eq!(Users::parse("\u{feff}# ours\r\n\r\n  USER\tapp  ON >pw ~a* +GET \r\n").unwrap(), clean);
+    assert_eq!(Users::parse("# ours\ruser app on >pw ~a* +get\r").unwrap(), clean);
     assert!(!clean.to_string().contains("pw") && clean.get(DEFAULT_USER).is_none());
 }
 

@@ -45,7 +45,9 @@ impl Users {
 
     fn read(text: &str, is_lenient: bool) -> Result<Self, String> {
         let mut users = Self::default();
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        for (line, number) in
+            text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\r', '\n']).zip(1..)
+        {
             users.add_line(line, is_lenient).map_err(|cause| format!("line {number}: {cause}"))?;
         }
         Ok(users)
