@@ -160,17 +160,25 @@ impl Children {
     pub async fn end(mut self) {
         let has_origin =
             env::vars_os().any(|(name, _)| name.to_string_lossy().starts_with(Environment::PREFIX));
-        let is_kept = has_origin || matches!(self.home, Home::Kept { .. });
-        for (launch, state) in &mut self.all {
+        let is_kept = matches!(self.home, Home::Kept { .. });
+        for (launch, state) in self.all.iter_mut().filter(|_| is_kept || has_origin) {
             let State::Running(child) = state else { continue };
-            match child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| is_kept && launch.is_node()) {
+            match child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| launch.is_node()) {
                 // One that is stopped must go on first.
                 Some(node) => {
                     [Signal::TERM, Signal::CONT].into_iter().for_each(|it| _ = kill_process(node, it))
                 }
-                None => drop(child.start_kill()),
+                // A node without a disk stops only once the sentinels have let it go.
+                None if is_kept => drop(child.start_kill()),
+                None => {}
             }
         }
+        for (launch, state) in &mut self.all {
+            if let (State::Running(child), true) = (state, launch.is_node() && (is_kept || has_origin)) {
+                let _ = child.wait().await;
+            }
+        }
+        self.children().for_each(|(_, child)| _ = child.start_kill());
         for (_, child) in self.children() {
             let _ = child.wait().await;
         }

@@ -8,7 +8,7 @@ from contextlib import suppress
 from databases import Session
 from deployments import call, counter, rule
 from harness.resp import Connection, Typed
-from harness.servers import wait_until
+from harness.servers import SEAWALL, free_ports, running, wait_until
 
 OK = Typed("+", b"OK")
 
@@ -127,7 +127,7 @@ def test_1m_increments_lose_none_through_a_failover_and_a_database_restart(datab
 
     began = time.monotonic()
     with ThreadPoolExecutor(2) as pool:
-        running = [pool.submit(increment, shard) for shard in range(2)]
+        threads = [pool.submit(increment, shard) for shard in range(2)]
         wait_until("it is under way", lambda: progress() > 100_000)
         assert cluster.total("dirty_keys") > 0
         cluster.kill(old := cluster.primaries()[0])
@@ -138,7 +138,7 @@ def test_1m_increments_lose_none_through_a_failover_and_a_database_restart(datab
         database.crash()
         assert progress() < 1_000_000
         database.start()
-        [thread.result() for thread in running]
+        [thread.result() for thread in threads]
     seconds = time.monotonic() - began
     cluster.start_node(old)
     wait_until("all is flushed", lambda: cluster.total("dirty_keys") == 0)
@@ -150,3 +150,21 @@ def test_1m_increments_lose_none_through_a_failover_and_a_database_restart(datab
     ratio = progress() / writes
     report(f"{progress():,} increments in {seconds:.1f} s made {writes:,} row writes: {ratio:.0f}x fewer")
     assert progress() >= max(1_000_000, 20 * writes)
+
+
+def test_up_flushes_as_it_ends_and_all_works_behind_a_password(database, alone):
+    port = free_ports(16)
+    alone.environment["SEAWALL_CLUSTER_SECRET_FILE"] = str(secret := alone.directory / "secret")
+    secret.write_text("a" * 40)
+    alone.write_rules(counters(database, "c:<id>", "write-behind", "(1, 4, 1)"))
+    variables = [f"{name}={value}" for name, value in alone.environment.items()]
+    with running(
+        "env", *variables, SEAWALL, "up", "--port", port, "--shards", 1, "--requirepass", "pw"
+    ) as output:
+        wait_until("`up` is ready", lambda: "ready" in output().splitlines())
+        applied = alone.seawall("rules", "apply", alone.rules, "--join", f"127.0.0.1:{port + 2}")
+        assert applied.returncode == 0, applied.stderr
+        with Connection(port) as client:
+            assert client.call("INCR", "c:1").value.startswith(b"NOAUTH")
+            assert (client.call("AUTH", "pw"), client.call("INCR", "c:1")) == (OK, 5)
+    assert stored(database) == {1: 5}

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use seawall_origin::{Changes, Fault};
 use seawall_store::Walk;
 use seawall_wire::slot::Slot;
-use seawall_wire::topology::ShardId;
+use seawall_wire::topology::{ShardId, Succession};
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
@@ -135,16 +135,27 @@ impl Engine {
         self.confirm(last.filter(|need| need.epoch == epoch).ok_or(Denied::ForNow)?).await
     }
 
-    /// A standalone node's file can be older than rows that it has written since.
-    pub(super) async fn forget_loaded_file(self: Rc<Self>) {
-        let bindings = self
-            .bindings()
-            .into_iter()
-            .filter(|it| it.write.is_some() && self.host.standalone_id().is_some());
-        let patterns = Vec::from_iter(bindings.map(|binding| binding.template.glob()));
-        let request = Invalidation { patterns, ..Invalidation::default() };
-        while !request.patterns.is_empty() && self.invalidate_here(&request).await.is_err() {
-            self.host.sleep(RECHECK).await;
+    /// What comes back from a disk can be older than rows that were written, and deletes that were confirmed.
+    pub(super) async fn forget_loaded_files(self: Rc<Self>) {
+        let (mut maps, mut done) = (self.host.maps(), None);
+        loop {
+            let view = self.view();
+            let shard = view.map.as_ref().zip(view.gate.shard).and_then(|(map, id)| map.topology().shard(id));
+            let has_restarted = shard.is_none_or(|shard| shard.succession == Succession::Restart);
+            let epoch = view.gate.lease().map(|lease| lease.epoch).filter(|_| has_restarted);
+            let bindings = self.bindings().into_iter().filter(|it| it.write.is_some() || it.table.is_some());
+            let patterns = Vec::from_iter(bindings.map(|binding| binding.template.glob()));
+            let request =
+                Invalidation { keys: Vec::new(), patterns, slots: slots_of(&view, view.gate.shard) };
+            // A standalone node has no map, and no lease until it has loaded its file.
+            let is_due =
+                !request.patterns.is_empty() && (view.map.is_none() || epoch.is_some() && epoch != done);
+            if is_due && self.invalidate_here(&request).await.is_err() {
+                self.host.sleep(RECHECK).await;
+                continue;
+            }
+            done = epoch;
+            let _ = maps.changed().await;
         }
     }
 }

@@ -81,7 +81,7 @@ impl Engine {
         let engine = Rc::new(Self { host, origins, pools: RefCell::default(), backlogs: RefCell::default() });
         engine.spawn(|it| it.find_dirty_keys());
         engine.spawn(|it| it.keep_followers());
-        engine.spawn(|it| it.forget_loaded_file());
+        engine.spawn(|it| it.forget_loaded_files());
         engine.spawn(|engine| async move {
             while let Some(errand) = errands.recv().await {
                 match errand {

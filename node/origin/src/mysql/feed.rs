@@ -124,8 +124,10 @@ impl Binlog {
                 self.given = self.read.clone();
             }
             Ok(Some(EventData::GtidEvent(id))) => {
-                let (server, number) = (hex::encode(id.sid()), id.gno());
-                self.gtid = format!("{server}:{number}");
+                let server =
+                    [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&id.sid()[part])).join("-");
+                let tag = id.tag().map_or(String::new(), |tag| format!("{}:", &**tag));
+                self.gtid = format!("{server}:{tag}{}", id.gno());
             }
             Ok(Some(EventData::XidEvent(_))) => self.given = self.read.clone(),
             Ok(Some(EventData::QueryEvent(query))) => {

@@ -22,6 +22,8 @@ use crate::ms;
 pub struct Table {
     pub rows: BTreeMap<String, i64>,
     pub is_down: bool,
+    /// The next commit takes effect, and its sender hears of a failure.
+    pub loses_an_answer: bool,
     /// Each commit that has made a row smaller.
     pub setbacks: usize,
     /// The next write from this machine takes this long to arrive.
@@ -180,6 +182,9 @@ impl Session for Transaction {
             self.end().then_some(()).ok_or_else(|| Fault::down("the transaction was idle for too long"))?;
             for (key, value) in &self.rows {
                 self.model.table.lock().set(key, *value);
+            }
+            if std::mem::take(&mut self.model.table.lock().loses_an_answer) {
+                return Err(Fault::down("the connection broke"));
             }
             self.model.travel().await
         })

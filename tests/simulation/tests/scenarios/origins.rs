@@ -1,6 +1,7 @@
 //! Keys with an origin, through failovers and migrations. Each story ends with the origin's invariants.
 
-use seawall_simulation::Cut;
+use seawall_node::{Fsync, Keeping};
+use seawall_simulation::{Cut, FOREVER};
 use seawall_wire::topology::binding::{Binding, Writing};
 use seawall_wire::topology::rules::{Rule, Terms};
 use seawall_wire::topology::template::Template;
@@ -133,5 +134,59 @@ fn a_node_without_a_replica_flushes_before_it_stops() {
         cluster.terminate(node);
         cluster.run_until("it has stopped", |it| !it.is_running(node));
         assert_eq!(cluster.table().rows["behind:a"], 5);
+    });
+}
+
+#[test]
+fn a_commit_whose_answer_is_lost_says_so_and_leaves_nothing_cached() {
+    origin_story(Shape::new(1, 1), |cluster| {
+        assert_eq!(ask(cluster, "SET through:a 1"), "OK");
+        cluster.table().loses_an_answer = true;
+        let reply = cluster.send(cluster.router(), "INCR through:a");
+        assert!(reply.contains("may or may not be written"), "{reply}");
+        assert_eq!([ask(cluster, "EXISTS through:a"), ask(cluster, "GET through:a")], ["0", "2"]);
+    });
+}
+
+#[test]
+fn a_shard_that_restarts_from_an_old_copy_sets_its_dirty_keys_aside() {
+    origin_story(Shape::new(1, 1), |cluster| {
+        let (primary, replica) = pair(cluster);
+        cluster.table().is_down = true;
+        assert_eq!(ask(cluster, "SET behind:a 1"), "OK");
+        cluster.cut(&[replica], &[primary], Cut::Held, FOREVER);
+        cluster.run_until("the replica is removed", |it| it.eligible(0).is_empty());
+        cluster.table().is_down = false;
+        assert_eq!(ask(cluster, "SET behind:a 2"), "OK");
+        cluster.run_until("it is flushed", |it| it.table().rows.get("behind:a") == Some(&2));
+        cluster.kill(primary);
+        cluster.heal();
+        cluster.start(primary);
+        cluster.await_health();
+        cluster.run_for(3 * T);
+        assert_eq!((cluster.primary(0), cluster.table().setbacks), (replica, 0));
+        assert_eq!(ask(cluster, "GET behind:a"), "2");
+        assert!(ask(cluster, "ORIGIN.REJECTED").starts_with("[[behind:a, its shard restarted"));
+    });
+}
+
+#[test]
+fn a_shard_that_restarts_from_its_disk_drops_what_it_was_told_to_delete() {
+    origin_story(Shape { keeping: Keeping::Log(Fsync::EverySecond), ..Shape::new(2, 0) }, |cluster| {
+        let (router, keys) = (cluster.router(), rows(8));
+        let has_all = |cluster: &mut Cluster, value: &str| {
+            keys.iter().all(|key| cluster.send(router, &format!("GET {key}")) == value)
+        };
+        for value in ["1", "2"] {
+            cluster.run_for(3 * T);
+            keys.iter().for_each(|key| cluster.table().increment(key));
+            cluster.run_until("the cache has them", |it| has_all(it, value));
+        }
+        let node = cluster.primary(1);
+        cluster.cut_power(node);
+        cluster.start(node);
+        cluster.await_health();
+        cluster.run_for(T);
+        assert!(has_all(cluster, "2"));
     });
 }
