@@ -58,3 +58,18 @@ fn clients_that_never_read_or_that_trickle_neither_exhaust_memory_nor_cause_a_fa
     client.transcript("SET c 1 => +OK");
     assert_eq!(cluster.whole().primary(0), primary);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn running_out_of_file_descriptors_only_pauses_accepting() {
+    let server = Server::start("");
+    let mut client = server.client();
+    client.transcript("SET a 1 => +OK");
+    let (pid, few) = (rustix::process::Pid::from_raw(server.process.pid() as i32), Some(64));
+    rustix::process::prlimit(pid, Resource::Nofile, Rlimit { current: few, maximum: few }).unwrap();
+    let surplus = crowd(server.port(), 100, b"PING\r\n");
+    wait_until(|| server.process.stderr(), |log| log.contains("cannot accept connections for now"));
+    client.transcript("INCR a => :2");
+    drop(surplus);
+    server.client().transcript("GET a => 2");
+}

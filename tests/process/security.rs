@@ -154,6 +154,11 @@ fn a_stranger_may_send_little_and_a_browser_nothing() {
     let mut eager = server.client();
     assert_eq!(eager.pipeline(["AUTH root".into(), format!("SET big {}", "x".repeat(1 << 20))]), ["+OK"; 2]);
 
+    eager.transcript(&format!(
+        "COMMAND INFO{} => -ERR COMMAND INFO takes at most 1024 names",
+        " acl".repeat(1025)
+    ));
+
     let mut browser = server.client();
     browser.send_bytes("POST / HTTP/1.1\r\nHost: localhost\r\n\r\nAUTH root\r\nDEL big\r\n");
     assert!(browser.receive().unwrap().ends_with("not HTTP"));

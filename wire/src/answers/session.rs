@@ -12,6 +12,8 @@ use crate::error::CommandError;
 use crate::resp::{Args, Protocol, Reply, parse_int};
 
 const MAX_LABEL_BYTES: usize = 1024;
+/// One short name can ask for kilobytes.
+const MAX_DESCRIBED: usize = 1024;
 
 /// How a port presents itself to clients.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -155,6 +157,9 @@ impl Session {
                 self.is_router |= (2..args.len()).any(|at| args.is(at, "router"));
                 self.is_private |= (2..args.len()).any(|at| args.is(at, "private"));
                 reply.ok();
+            }
+            C::CommandInfo if args.len() > 2 + MAX_DESCRIBED => {
+                return Err(format!("ERR COMMAND INFO takes at most {MAX_DESCRIBED} names").into());
             }
             C::Command | C::CommandInfo => describe::info(args.from(2), reply),
             C::CommandCount => reply.count(describe::top_level().count()),

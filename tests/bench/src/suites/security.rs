@@ -15,7 +15,7 @@ const UNRESTRICTED: &str = "~* +@all";
 /// The keys match only the last pattern.
 const RESTRICTED: &str = "resetkeys ~cart:* ~user:* ~key:* -@dangerous +acl";
 const TLS_KEYS: u64 = 100_000;
-const TLS_REQUESTS: u64 = 2_000_000;
+const REQUESTS_PER_KEY: u64 = 20;
 
 /// One process serves both sides, in many short turns, and the figure is the median of the turns' ratios.
 pub fn acls(options: &Options, datasets: &[Dataset]) -> anyhow::Result<()> {
@@ -55,13 +55,14 @@ pub fn tls(options: &Options) -> anyhow::Result<()> {
     let flags = format!("node --threads 1 --tls-cert {cert} --tls-key {key}");
     let seawall = servers::seawall(options, &flags, Cores::Measured)?;
 
+    let keys = options.keys.map_or(TLS_KEYS, |keys| keys.min(TLS_KEYS));
+    let requests = keys * REQUESTS_PER_KEY;
     let rate = |(server, port): (&Process, u16), load: &str| {
         let before = server.exact_cpu_seconds()?;
-        let flags = format!(
-            "--tls --insecure -h 127.0.0.1 -p {port} -c 50 -d 100 -r {TLS_KEYS} -n {TLS_REQUESTS} -q {load}"
-        );
+        let flags =
+            format!("--tls --insecure -h 127.0.0.1 -p {port} -c 50 -d 100 -r {keys} -n {requests} -q {load}");
         run(&mut Command::new(&options.valkey_benchmark), &flags)?;
-        anyhow::Ok(TLS_REQUESTS as f64 / (server.exact_cpu_seconds()? - before) / 1000.0)
+        anyhow::Ok(requests as f64 / (server.exact_cpu_seconds()? - before) / 1000.0)
     };
     let sides = [(&valkey, port), (&seawall, seawall.port)];
     sides.into_iter().try_for_each(|side| rate(side, "-t set -P 64").map(drop))?;
