@@ -1,5 +1,6 @@
 """Write-through and write-behind."""
 
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -105,16 +106,21 @@ def test_1m_increments_lose_none_through_a_failover_and_a_database_restart(datab
     acknowledged, unanswered = [Counter(), Counter()], [Counter(), Counter()]
     shards = cluster.keys_by_shard([f"hits:{n}" for n in range(1000)])
 
+    faults_over = threading.Event()
+
     def progress():
         return sum(sum(list(counts.values())) for counts in acknowledged)
 
+    def goes_on():
+        return progress() < 1_000_000 or not faults_over.is_set()
+
     def increment(shard):
-        keys, deadline = shards[shard] * 8, time.monotonic() + 300
+        keys, deadline = shards[shard] * 8, time.monotonic() + 120
         batch = "".join(f"*2\r\n$4\r\nINCR\r\n${len(key)}\r\n{key}\r\n" for key in keys).encode()
-        while progress() < 1_000_000 and time.monotonic() < deadline:
+        while goes_on() and time.monotonic() < deadline:
             with suppress(ConnectionError), Connection(cluster.primaries()[shard]) as client:
                 lines = [b":"]
-                while progress() < 1_000_000 and lines[-1].startswith(b":"):
+                while goes_on() and lines[-1].startswith(b":"):
                     lines = []
                     with suppress(ConnectionError):
                         client.socket.sendall(batch)
@@ -136,8 +142,8 @@ def test_1m_increments_lose_none_through_a_failover_and_a_database_restart(datab
             "the successor takes writes", lambda: sum(list(acknowledged[0].values())) > before + 20_000
         )
         database.crash()
-        assert progress() < 1_000_000
         database.start()
+        faults_over.set()
         [thread.result() for thread in threads]
     seconds = time.monotonic() - began
     cluster.start_node(old)
