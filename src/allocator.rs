@@ -18,7 +18,7 @@ pub fn configure() {
     start_with_small_pages();
 }
 
-/// The allocator asks for huge pages, and each that is barely used adds 2 MB to a small process.
+/// Some systems give huge pages unasked, and each that is barely used adds 2 MB to a small process.
 #[cfg(target_os = "linux")]
 fn start_with_small_pages() {
     const HUGE_PAGE_BYTES: usize = 2 << 20;

@@ -88,10 +88,12 @@ MARK = b"all is said"
 
 def hear(connection, at_least):
     """All that comes before the answer to a PING, and more if that is too little."""
-    connection.send(["PING", MARK])
     heard = []
-    while (reply := connection.read()) not in (MARK, [b"pong", MARK]):
-        heard.append(show(reply))
+    # Redis broadcasts after all the requests of one read, which may include the first PING.
+    for _ in range(2):
+        connection.send(["PING", MARK])
+        while (reply := connection.read()) not in (MARK, [b"pong", MARK]):
+            heard.append(show(reply))
     return heard + [show(connection.read()) for _ in range(len(heard), at_least)]
 
 

@@ -30,6 +30,11 @@ impl Output {
         self.piece_bytes + self.tail.len() - self.tail_sent
     }
 
+    /// With what has been sent from its buffer, and the room in that.
+    pub fn held_bytes(&self) -> usize {
+        self.piece_bytes + self.tail.capacity()
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0

@@ -12,6 +12,8 @@ use crate::worker::Worker;
 
 /// Enough for the cache misses to overlap, and few enough for the lines to stay in the cache.
 const MAX_REQUESTS: usize = 64;
+/// While clients that do not read hold too much, since each gets a whole batch's replies.
+const SCANT_REQUESTS: usize = 8;
 const MAX_IDLE_KEYS: usize = 1024;
 
 #[derive(Debug, Default)]
@@ -64,7 +66,8 @@ impl Batch {
         self.members.clear();
         self.next = 0;
         let (store, mut will_write) = (&worker.shared.store, false);
-        for request in 0..requests.next_batch(MAX_REQUESTS)? {
+        let most = if worker.shared.arrears.is_over_budget() { SCANT_REQUESTS } else { MAX_REQUESTS };
+        for request in 0..requests.next_batch(most)? {
             let (args, first_key) = (requests.get(request), self.keys.len());
             let spec = command::resolve(args).ok();
             if let Some(spec) = spec {

@@ -228,7 +228,7 @@ impl<P: Platform> Client<P> {
                 }
                 Poll::Pending => {
                     let (shared, input) = (&self.connection.worker.shared, self.requests.waiting_bytes());
-                    let bytes = out.len() + input + self.early_input.len();
+                    let bytes = out.held_bytes() + input + self.early_input.len();
                     may_read = Clog::poll(&mut self.clog, (&shared.arrears, &shared.platform), bytes, cx)?;
                     break;
                 }
