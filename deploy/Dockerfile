@@ -21,7 +21,7 @@ CMD ["node"]
 FROM base AS prebuilt
 COPY deploy/prebuilt/ /usr/local/bin/
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /seawall
 COPY . .
 RUN cargo rustc --release --locked --bin seawall -- -C target-feature=+crt-static -C strip=symbols

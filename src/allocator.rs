@@ -12,7 +12,11 @@ const PURGE_INTERVAL: Duration = Duration::from_millis(10);
 
 pub fn configure() {
     #[cfg(target_os = "linux")]
-    start_with_small_pages();
+    {
+        start_with_small_pages();
+        // To keep huge pages from itself, the allocator forbids them to the whole process. Items need them.
+        let _ = rustix::thread::disable_transparent_huge_pages(false);
+    }
 }
 
 /// Has freed memory go back to the system soon, at the price of faulting it in again. That has a thread of
@@ -23,8 +27,7 @@ pub fn keep_to_a_limit() {
         let _own = std::hint::black_box(Box::new(0));
         loop {
             std::thread::sleep(PURGE_INTERVAL);
-            // SAFETY: it touches only memory that nobody holds, and any thread may call it at any time.
-            unsafe { libmimalloc_sys::mi_collect(true) };
+            mimalloc::collect(true);
         }
     };
     std::thread::Builder::new().name("purge".into()).spawn(purge).expect("the system can start a thread");

@@ -1,5 +1,6 @@
 //! The command line's RESP connections, to Seawall and to Redis. All are made by [`dial`].
 
+use core::fmt::NumBuffer;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::OnceLock;
@@ -80,7 +81,7 @@ impl Value {
 pub fn encode(words: &[&[u8]], out: &mut Vec<u8>) {
     let head = |kind: u8, len: usize, out: &mut Vec<u8>| {
         out.push(kind);
-        out.extend_from_slice(itoa::Buffer::new().format(len).as_bytes());
+        out.extend_from_slice(len.format_into(&mut NumBuffer::new()).as_bytes());
         out.extend_from_slice(b"\r\n");
     };
     head(b'*', words.len(), out);

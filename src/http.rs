@@ -2,7 +2,6 @@
 //!
 //! Those two tell nothing else, and probes have no credentials. Every other path needs a user who may run `INFO`.
 
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -99,7 +98,7 @@ impl HttpPort {
                 let site = site.clone();
                 let service = service_fn(move |request: Request<_>| {
                     let (site, (head, _)) = (site.clone(), request.into_parts());
-                    async move { Ok::<_, Infallible>(answer(&site, &head, is_local).await) }
+                    async move { Ok::<_, !>(answer(&site, &head, is_local).await) }
                 });
                 let connection = http1::Builder::new()
                     .timer(TokioTimer::new())

@@ -16,7 +16,7 @@ jobs:
   checks:
     runs-on: ubuntu-24.04
     # .ci/run installs Debian's packages, as root.
-    container: rust:1.95-bookworm
+    container: rust:1.100-bookworm
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4

@@ -1,6 +1,5 @@
 //! Keeps one of a replica's links to its primary open.
 
-use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
@@ -18,8 +17,8 @@ pub async fn keep<P: Platform>(
     shared: &Shared<P>,
     primary: &Address,
     purpose: Purpose,
-    mut session: impl AsyncFnMut(Link<P::Stream>) -> io::Result<Infallible>,
-) -> Infallible {
+    mut session: impl AsyncFnMut(Link<P::Stream>) -> io::Result<!>,
+) -> ! {
     let hello =
         Hello { cluster: shared.inspect(|agent| agent.topology().map(|known| known.cluster)), purpose };
     let (platform, mut pause) = (&shared.platform, FIRST_PAUSE);

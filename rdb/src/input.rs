@@ -1,5 +1,6 @@
 //! RDB's lengths, numbers and strings, from a source that is read no further than they reach.
 
+use core::fmt::NumBuffer;
 use std::io::{self, BufRead};
 
 use crc::{Digest, Table};
@@ -117,7 +118,7 @@ impl<R: BufRead> Input<R> {
             Length::Encoding(0xc3) => return self.inflate()?.chunks(CHUNK_BYTES).try_for_each(take),
             Length::Encoding(_) => return Err(damaged("a string has an unknown encoding")),
         };
-        take(itoa::Buffer::new().format(number).as_bytes())
+        take(number.format_into(&mut NumBuffer::new()).as_bytes())
     }
 
     #[inline]

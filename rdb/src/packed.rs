@@ -1,5 +1,6 @@
 //! The encodings in which Redis keeps a small collection as one string.
 
+use core::fmt::NumBuffer;
 use std::io;
 use std::ops::Deref;
 use std::str::FromStr;
@@ -28,8 +29,8 @@ pub enum Word<'a> {
 
 impl Word<'_> {
     fn of(number: i64) -> Self {
-        let (mut digits, mut buffer) = ([0; 20], itoa::Buffer::new());
-        let text = buffer.format(number).as_bytes();
+        let (mut digits, mut buffer) = ([0; 20], NumBuffer::new());
+        let text = number.format_into(&mut buffer).as_bytes();
         digits[..text.len()].copy_from_slice(text);
         Self::Digits(digits, text.len())
     }

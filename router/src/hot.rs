@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -112,7 +111,7 @@ impl<P: Platform> Keeper<P> {
         });
     }
 
-    async fn borrow(&self, map: &ClusterMap, primary: &Member) -> io::Result<Infallible> {
+    async fn borrow(&self, map: &ClusterMap, primary: &Member) -> io::Result<!> {
         let (platform, topology, boot) = (self.dialer.platform(), map.topology(), primary.boot);
         let hello = Hello { cluster: Some(topology.cluster), purpose: Purpose::Borrow { boot } };
         let mut link = Link::dial(&self.dialer, &primary.address, &hello).await?;

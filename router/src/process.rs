@@ -71,7 +71,7 @@ impl Process {
 
     pub fn take_seat(self: &Arc<Self>) -> Option<Seat> {
         self.connected
-            .fetch_update(Relaxed, Relaxed, |taken| (taken < MAX_CLIENTS).then_some(taken + 1))
+            .try_update(Relaxed, Relaxed, |taken| (taken < MAX_CLIENTS).then_some(taken + 1))
             .ok()?;
         Some(Seat { id: self.accepted.fetch_add(1, Relaxed) + 1, process: Arc::clone(self) })
     }
@@ -125,7 +125,7 @@ fn sole_owner(address: &Address, boot: u64) -> ClusterMap {
     };
     topology.members.insert(name.clone(), member);
     topology.shards.push(Shard {
-        slots: vec![0..=SLOT_COUNT as Slot - 1],
+        slots: Vec::from_iter(std::iter::once(0..=SLOT_COUNT as Slot - 1)),
         databases: Vec::new(),
         version: 1,
         epoch: 1,

@@ -4,7 +4,6 @@
 //! proposals cannot commit and each names the state that it acted on.
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -143,7 +142,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         }
     }
 
-    async fn lead(&self) -> Infallible {
+    async fn lead(&self) -> ! {
         let settings = self.catch_up().await;
         let (proposals, queue) = mpsc::channel(MAX_PROPOSALS);
         let term = Term { supervisor: Supervisor::default(), in_flight: Vec::new(), proposals };
@@ -174,7 +173,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
 
     /// Probes and decisions are stamped with the tick's scheduled time. T is a whole number of ticks,
     /// so a promotion falls due exactly on one, however late the timer fired for either.
-    async fn keep_ticking(&self, tick: Duration) -> Infallible {
+    async fn keep_ticking(&self, tick: Duration) -> ! {
         let mut due = self.platform.now();
         loop {
             self.decide(due);
@@ -202,7 +201,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
     }
 
     /// A proposal has no time limit. It stays in flight until it commits or the term ends.
-    async fn commit_proposals(&self, mut queue: mpsc::Receiver<Change>) -> Infallible {
+    async fn commit_proposals(&self, mut queue: mpsc::Receiver<Change>) -> ! {
         let mut writes = FuturesUnordered::new();
         loop {
             tokio::select! {

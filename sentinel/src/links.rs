@@ -1,7 +1,6 @@
 //! The sentinel's port: nodes, routers, other sentinels, the command line and Redis clients.
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -52,7 +51,7 @@ struct Room {
 }
 
 impl<P: Platform, R: AsyncRuntime> Core<P, R> {
-    pub async fn accept_links(&self, port: Port<P>) -> Infallible {
+    pub async fn accept_links(&self, port: Port<P>) -> ! {
         let room =
             Room { subscribers: Semaphore::new(MAX_SUBSCRIBERS), clients: Semaphore::new(MAX_CLIENTS) };
         let mut connections = FuturesUnordered::new();

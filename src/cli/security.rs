@@ -1,9 +1,9 @@
 //! The flags for passwords, users, the cluster secret and TLS.
 
+use std::fmt;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::{convert, fmt};
 
 use anyhow::{Context, Error, bail, ensure};
 use clap::Args;
@@ -20,7 +20,7 @@ const HEADING: &str = "Security";
 pub struct Hidden(String);
 
 impl FromStr for Hidden {
-    type Err = convert::Infallible;
+    type Err = !;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Ok(Self(text.into()))

@@ -139,3 +139,12 @@ fn a_value_that_keeps_its_requests_memory_is_changed_and_copied_like_any() {
          GET b                => {value}"
     ));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_allocator_leaves_huge_pages_allowed_for_items() {
+    let server = Server::start("");
+    server.client().transcript("PING => +PONG");
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.pid())).unwrap();
+    assert!(status.contains("THP_enabled:\t1"), "{status}");
+}

@@ -1,6 +1,5 @@
 //! The two ends of a lease link. The replica dials; the primary asks and the replica promises.
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 
@@ -46,7 +45,7 @@ pub async fn keep_promising<P: Platform>(shared: Arc<Shared<P>>) {
             })
             .await
         };
-        tokio::select! { _ = orders.wait_for(|orders| orders.duty != duty) => {}, never = promising => match never {} }
+        tokio::select! { _ = orders.wait_for(|orders| orders.duty != duty) => {}, never = promising => never }
     }
 }
 
@@ -54,7 +53,7 @@ async fn promise<P: Platform>(
     shared: &Shared<P>,
     mut link: Link<P::Stream>,
     pairing: Pairing,
-) -> io::Result<Infallible> {
+) -> io::Result<!> {
     let timeout = shared.timeout();
     loop {
         let exchange = async {

@@ -24,7 +24,7 @@ pub struct Storage {
     pub has_log: bool,
     pub stored: Position,
     /// The same for each replica that keeps a log.
-    pub on_replicas: SmallVec<[Position; 2]>,
+    pub on_replicas: SmallVec<Position, 2>,
     /// `appendfsync always`: every write is confirmed, and waits for the disk.
     pub is_awaited: bool,
     pub is_broken: bool,
@@ -56,7 +56,7 @@ pub struct Lease {
     /// Every replica that could be promoted has the log up to this frame.
     pub confirmed: u64,
     /// The frame that each eligible replica has acknowledged.
-    pub acknowledged: SmallVec<[(Incarnation, u64); 2]>,
+    pub acknowledged: SmallVec<(Incarnation, u64), 2>,
 }
 
 impl Lease {

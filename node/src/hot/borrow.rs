@@ -4,7 +4,6 @@
 //! version if it has applied the log up to the grant and the key has not changed since before it asked.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -84,7 +83,7 @@ pub async fn borrow<P: Platform>(
     link: Link<P::Stream>,
     lender: &Name,
     appliers: Appliers,
-) -> io::Result<Infallible> {
+) -> io::Result<!> {
     let mut orders = shared.orders.subscribe();
     let duty = orders.borrow_and_update().duty.clone();
     let lender = shared.inspect(|agent| Some(agent.topology()?.members.get(lender)?.incarnation));

@@ -4,7 +4,6 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -126,7 +125,7 @@ async fn tend<P: Platform>(shared: Arc<Shared<P>>) {
     }
 }
 
-async fn lend_to_node<P: Platform>(shared: &Shared<P>, name: &Name) -> io::Result<Infallible> {
+async fn lend_to_node<P: Platform>(shared: &Shared<P>, name: &Name) -> io::Result<!> {
     let map = shared.view.borrow().map.clone().ok_or(io::ErrorKind::NotFound)?;
     let member = map.topology().members.get(name).ok_or(io::ErrorKind::NotFound)?;
     let hello = Hello { cluster: Some(map.topology().cluster), purpose: Purpose::Lend { boot: member.boot } };
@@ -140,7 +139,7 @@ async fn lend<P: Platform>(
     Link { mut reader, mut writer }: Link<P::Stream>,
     name: Name,
     is_node: bool,
-) -> io::Result<Infallible> {
+) -> io::Result<!> {
     let (platform, patience, (outbox, mut unsent)) =
         (&shared.platform, 2 * shared.timeout(), unbounded_channel());
     let link = shared.hot.lender(|lender| lender.on_link(name, is_node, outbox));

@@ -3,7 +3,6 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -107,7 +106,7 @@ impl Engine {
         origin: &str,
         bindings: &[Arc<Binding>],
         is_failing: &Cell<bool>,
-    ) -> Result<Infallible, Fault> {
+    ) -> Result<!, Fault> {
         // The note has a line for each rule that it covers, and then the position.
         let line = |it: &Arc<Binding>| format!("{:?} {:?}\n", it.template.text(), it.table);
         let (saved, need) = self.turn(HOME, |db| db.position(origin)).await?;

@@ -1,6 +1,5 @@
 //! When a new file is started, and the copy stream that fills it.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -24,7 +23,7 @@ const STEPS_AHEAD: usize = 16;
 const RECHECK: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
-pub async fn keep_taking_snapshots<P: Platform>(recorder: &Recorder<P>, appliers: &Appliers) -> Infallible {
+pub async fn keep_taking_snapshots<P: Platform>(recorder: &Recorder<P>, appliers: &Appliers) -> ! {
     let shared = &*recorder.shared;
     let (platform, disk) = (&shared.platform, &shared.disk);
     let mut not_before = match shared.config.keeping {
@@ -33,7 +32,7 @@ pub async fn keep_taking_snapshots<P: Platform>(recorder: &Recorder<P>, appliers
         Keeping::Snapshots(interval) => platform.now() + interval,
     };
     if not_before == Mono::NEVER {
-        return std::future::pending().await;
+        std::future::pending::<!>().await;
     }
     loop {
         let _ = platform.timeout(RECHECK, disk.save_wanted.notified()).await;

@@ -6,7 +6,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -142,7 +141,7 @@ impl<P: Platform> Relay<P> {
         Link::dial(&self.shared.dialer, &member.address, &hello).await
     }
 
-    async fn keep_receiving(&self, link: ParkedLink<P>) -> io::Result<Infallible> {
+    async fn keep_receiving(&self, link: ParkedLink<P>) -> io::Result<!> {
         let platform = &self.shared.platform;
         let mut link = link.open(platform)?;
         loop {

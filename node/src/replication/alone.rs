@@ -1,14 +1,12 @@
 //! A standalone node's log, which only its disk reads.
 
-use std::convert::Infallible;
-
 use seawall_wire::io::Platform;
 use seawall_wire::topology::Position;
 
 use super::Replicator;
 use super::lead::LINGER;
 
-pub async fn keep_cutting<P: Platform>(replicator: &Replicator<P>) -> Infallible {
+pub async fn keep_cutting<P: Platform>(replicator: &Replicator<P>) -> ! {
     let (shared, recorder) = (&*replicator.shared, &replicator.recorder);
     shared.store.lanes().start(recorder.position.get().offset + 1);
     shared.store.lanes().set_logging(shared.config.keeping.has_log());

@@ -96,8 +96,11 @@ pub async fn apply_jobs<P: Platform>(worker: Rc<Worker<P>>, mut jobs: UnboundedR
 async fn open<P: Platform>(worker: &Worker<P>) -> Db<'_> {
     let shared = &*worker.shared;
     loop {
-        if let Some(db) = Some(shared.store.open(worker.index)).filter(|_| !shared.scripts.is_busy()) {
-            return db;
+        {
+            let db = shared.store.open(worker.index);
+            if !shared.scripts.is_busy() {
+                return db;
+            }
         }
         shared.platform.sleep(BUSY_RECHECK).await;
     }

@@ -1,6 +1,5 @@
 //! A replica's end of the log link.
 
-use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
@@ -24,11 +23,7 @@ const PATIENCE_WHILE_COPYING: u32 = 10;
 /// A large frame gets the time that it would take at 1 MB a second.
 const PATIENCE_PER_BYTE: Duration = Duration::from_micros(1);
 
-pub async fn follow<P: Platform>(
-    replicator: &Replicator<P>,
-    pairing: Pairing,
-    primary: &Address,
-) -> Infallible {
+pub async fn follow<P: Platform>(replicator: &Replicator<P>, pairing: Pairing, primary: &Address) -> ! {
     tracing::info!(%primary, epoch = pairing.epoch, "following the shard's primary");
     let session = async |link| receive_log(replicator, pairing, link).await;
     uplink::keep(&replicator.shared, primary, Purpose::Log(pairing), session).await
@@ -38,7 +33,7 @@ async fn receive_log<P: Platform>(
     replicator: &Replicator<P>,
     pairing: Pairing,
     mut link: Link<P::Stream>,
-) -> io::Result<Infallible> {
+) -> io::Result<!> {
     let Replicator { shared, backlog, appliers, recorder, .. } = replicator;
     let (platform, timeout) = (&shared.platform, shared.timeout());
     let mut last = backlog.borrow().end();

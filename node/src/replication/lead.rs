@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -41,7 +40,7 @@ pub async fn lead<P: Platform>(
     epoch: Epoch,
     is_stale: bool,
     new_links: &mut UnboundedReceiver<NewLink<P>>,
-) -> Infallible {
+) -> ! {
     let shared = &*replicator.shared;
     let end = take_over(replicator, epoch, is_stale).await;
     tracing::info!(epoch, keys = shared.store.totals().keys, "serving as the shard's primary");

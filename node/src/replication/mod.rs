@@ -16,7 +16,6 @@ mod lead;
 mod messages;
 
 use std::cell::{Cell, RefCell};
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -130,7 +129,7 @@ impl<P: Platform> Replicator<P> {
 async fn do_duties<P: Platform>(
     replicator: &Rc<Replicator<P>>,
     mut new_links: UnboundedReceiver<NewLink<P>>,
-) -> Infallible {
+) -> ! {
     let shared = &*replicator.shared;
     let mut orders = shared.orders.subscribe();
     loop {

@@ -18,7 +18,7 @@ const MAX_BYTES: usize = 256 << 20;
 const PARTS: usize = 32;
 
 /// Sorted.
-type Clients = SmallVec<[u64; 2]>;
+type Clients = SmallVec<u64, 2>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Databases(u64);

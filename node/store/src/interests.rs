@@ -21,7 +21,7 @@ pub trait Listener: Send + Sync {
 pub struct Interest {
     pub key: Box<[u8]>,
     pub hash: u64,
-    pub listeners: SmallVec<[Arc<dyn Listener>; 1]>,
+    pub listeners: SmallVec<Arc<dyn Listener>, 1>,
     /// By their tickets, which is their order of arrival.
     pub waiters: BTreeMap<u64, Arc<Waiter>>,
 }

@@ -12,7 +12,7 @@ pub const CHUNK_BYTES: usize = 64 << 10;
 /// Every chunk but the last is `CHUNK_BYTES` long.
 #[derive(Clone, Debug, Default)]
 pub struct Rope {
-    chunks: SmallVec<[Bytes; 1]>,
+    chunks: SmallVec<Bytes, 1>,
     len: usize,
 }
 

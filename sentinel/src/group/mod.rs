@@ -7,7 +7,6 @@ mod roster;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
@@ -78,11 +77,11 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         self.ask_for_card(&mut Link::dial(&self.dialer, address, &hello).await?).await
     }
 
-    pub async fn keep_group(&self) -> Infallible {
+    pub async fn keep_group(&self) -> ! {
         tokio::join!(biased; self.keep_surveying(), self.follow_plan()).1
     }
 
-    async fn keep_surveying(&self) -> Infallible {
+    async fn keep_surveying(&self) -> ! {
         let (mut surveys, mut metrics) = (FuturesUnordered::new(), self.raft.server_metrics());
         loop {
             let membership = metrics.borrow_and_update().membership_config.clone();
@@ -92,7 +91,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 biased;
                 Some(()) = surveys.next() => {}
                 Ok(()) = metrics.changed() => {}
-                else => return std::future::pending().await,
+                else => std::future::pending().await,
             }
         }
     }
@@ -144,7 +143,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
         }
     }
 
-    async fn follow_plan(&self) -> Infallible {
+    async fn follow_plan(&self) -> ! {
         let mut blocked: Option<(Obstacle, Option<_>)> = None;
         loop {
             let membership = self.with_metrics(|metrics| metrics.membership_config.clone());

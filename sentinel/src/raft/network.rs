@@ -5,7 +5,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::io;
 
 use futures_util::StreamExt;
@@ -142,7 +141,7 @@ impl<R: AsyncRuntime> RaftNetworkV2<Types<R>> for Peer<R> {
 type Pool<S> = RefCell<BTreeMap<SentinelId, Vec<(Mono, Link<S>)>>>;
 
 impl<P: Platform, R: AsyncRuntime> Core<P, R> {
-    pub async fn carry_calls(&self, mut queue: mpsc::Receiver<Outgoing<R>>) -> Infallible {
+    pub async fn carry_calls(&self, mut queue: mpsc::Receiver<Outgoing<R>>) -> ! {
         let pool = Pool::default();
         let mut calls = FuturesUnordered::new();
         loop {
@@ -150,7 +149,7 @@ impl<P: Platform, R: AsyncRuntime> Core<P, R> {
                 biased;
                 Some(()) = calls.next() => {}
                 Some(call) = queue.recv(), if calls.len() < MAX_CALLS => calls.push(self.carry(&pool, call)),
-                else => return std::future::pending().await,
+                else => std::future::pending().await,
             }
         }
     }

@@ -4,7 +4,6 @@
 //! which it granted. So the holder has always stopped answering by the time that the lender thinks so.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -186,7 +185,7 @@ pub async fn hold<P: Platform>(
     mut link: Link<P::Stream>,
     timeout: Duration,
     holder: &mut impl Holder,
-) -> io::Result<Infallible> {
+) -> io::Result<!> {
     let (mut leases, mut out) = (Leases::default(), Vec::new());
     let (mut heard_at, mut next_tick) = (platform.now(), Mono::PAST);
     loop {

@@ -86,7 +86,11 @@ impl<'a> Args<'a> {
     #[inline]
     pub fn pairs(&self) -> impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone + use<'a> {
         let bytes = self.bytes;
-        self.spans.chunks_exact(2).map(move |pair| (&bytes[pair[0].range()], &bytes[pair[1].range()]))
+        self.spans
+            .as_chunks()
+            .0
+            .iter()
+            .map(move |[first, second]| (&bytes[first.range()], &bytes[second.range()]))
     }
 
     #[inline]

@@ -1,9 +1,10 @@
 //! Doubles as Redis prints them.
 
+use core::fmt::NumBuffer;
 use std::io::Write;
 
 /// A number's text, on the stack.
-pub type DoubleText = smallvec::SmallVec<[u8; 32]>;
+pub type DoubleText = smallvec::SmallVec<u8, 32>;
 
 /// Whole numbers up to this are printed in full.
 const MAX_WHOLE: f64 = (i64::MAX / 2) as f64;
@@ -11,7 +12,7 @@ const MAX_WHOLE: f64 = (i64::MAX / 2) as f64;
 /// The shortest digits that read back as `number`, with an exponent only if it is far from 1.
 pub fn format_double(number: f64) -> DoubleText {
     if number.abs() <= MAX_WHOLE && (number as i64) as f64 == number {
-        let whole = DoubleText::from_slice(itoa::Buffer::new().format(number as i64).as_bytes());
+        let whole = DoubleText::from((number as i64).format_into(&mut NumBuffer::new()).as_bytes());
         return if number == 0.0 && number.is_sign_negative() { b"-0"[..].into() } else { whole };
     }
     let mut buffer = [0; 32];
@@ -19,7 +20,7 @@ pub fn format_double(number: f64) -> DoubleText {
         let mut rest = &mut buffer[..];
         rest.write_fmt(text).expect("the forms chosen here fit");
         let len = 32 - rest.len();
-        DoubleText::from_slice(&buffer[..len])
+        DoubleText::from(&buffer[..len])
     };
     if (1.0..1e3).contains(&number.abs()) {
         return print(format_args!("{number}"));

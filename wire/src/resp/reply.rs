@@ -1,5 +1,7 @@
 //! Writes replies in the protocol version that a connection chose.
 
+use core::fmt::NumBuffer;
+
 use crate::error::CommandError;
 use crate::output::Output;
 
@@ -171,7 +173,7 @@ impl Reply {
 
     fn long_number_line(&mut self, kind: u8, number: i64) {
         self.out.push(&[kind]);
-        self.out.push(itoa::Buffer::new().format(number).as_bytes());
+        self.out.push(number.format_into(&mut NumBuffer::new()).as_bytes());
         self.out.push(b"\r\n");
     }
 

@@ -110,7 +110,7 @@ impl<'a, C: Members> View<'a, C> {
                 std::iter::repeat_with(move || large.member(large.dict().pick(&mut random), now)).flatten(),
             ),
             _ => {
-                let all: smallvec::SmallVec<[_; 16]> = self.members(now).collect();
+                let all: smallvec::SmallVec<_, 16> = self.members(now).collect();
                 Either::Right(std::iter::repeat_with(move || all[random.usize(..all.len())]))
             }
         }

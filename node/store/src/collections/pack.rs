@@ -92,7 +92,7 @@ pub fn push(out: &mut Vec<u8>, element: &[u8]) {
 /// Puts one element, made of `parts`, in place of the bytes in `span`.
 #[inline]
 pub fn splice(pack: &mut Vec<u8>, span: Range<usize>, parts: &[&[u8]]) {
-    let (mut prefix, len) = (SmallVec::<[u8; 16]>::new(), parts.iter().map(|part| part.len()).sum::<usize>());
+    let (mut prefix, len) = (SmallVec::<u8, 16>::new(), parts.iter().map(|part| part.len()).sum::<usize>());
     push_number(&mut prefix, len as u64);
     let mut gap = resize_span(pack, span, prefix.len() + len);
     for part in [&prefix[..]].iter().chain(parts) {

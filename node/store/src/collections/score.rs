@@ -9,7 +9,7 @@ const SIGN: u64 = 1 << 63;
 
 /// Both zeros are the same score.
 #[inline]
-pub fn encode(score: f64) -> SmallVec<[u8; 10]> {
+pub fn encode(score: f64) -> SmallVec<u8, 10> {
     let magnitude = score.to_bits() & !SIGN;
     let mut rest = if score < 0.0 { SIGN - magnitude } else { SIGN + magnitude };
     let mut bytes = SmallVec::new();

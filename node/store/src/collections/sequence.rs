@@ -31,7 +31,7 @@ impl<'a, C: Sequence> View<'a, C> {
     ) -> impl DoubleEndedIterator<Item = &'a [u8]> + ExactSizeIterator {
         match self {
             Self::Packed(pack) => {
-                let records: SmallVec<[_; 8]> = pack.skip(ranks.start).take(ranks.len()).collect();
+                let records: SmallVec<_, 8> = pack.skip(ranks.start).take(ranks.len()).collect();
                 Either::Left(records.into_iter())
             }
             Self::Large(large) => Either::Right(large.tree().range(ranks)),

@@ -105,7 +105,7 @@ impl SortedSet {
     /// A whole set from elsewhere, as a pack. With a member twice it could not take the large form.
     pub fn check_pack(bytes: &[u8]) -> Result<(), Malformed> {
         let members = Self::checked(bytes, None)?.map(|record| score::split(record).1);
-        let mut members: SmallVec<[_; 32]> = members.collect();
+        let mut members: SmallVec<_, 32> = members.collect();
         members.sort_unstable();
         members.is_sorted_by(|one, next| one < next).then_some(()).ok_or(Malformed)
     }

@@ -395,7 +395,7 @@ impl Node {
     fn renew_key(&mut self, index: usize, key_len: usize) {
         if key_len > 0 {
             let first = self.children[index].node.record(0);
-            let key = smallvec::SmallVec::<[u8; 64]>::from_slice(&first[..first.len().min(key_len)]);
+            let key = smallvec::SmallVec::<u8, 64>::from(&first[..first.len().min(key_len)]);
             self.put(index..index + 1, &[&key]);
         }
     }

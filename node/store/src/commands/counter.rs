@@ -1,5 +1,7 @@
 //! Strings as numbers.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
 
@@ -13,7 +15,7 @@ pub fn add(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, amount: i64) -> 
     let mut entry = db.entry(call.key(0));
     let old = entry.string()?.map_or(Some(0), Str::to_int).ok_or(CommandError::NOT_INTEGER)?;
     let sum = old.checked_add(amount).ok_or(CommandError::OVERFLOW)?;
-    entry.put(NewValue::String(itoa::Buffer::new().format(sum).as_bytes()), entry.deadline());
+    entry.put(NewValue::String(sum.format_into(&mut NumBuffer::new()).as_bytes()), entry.deadline());
     entry.announce(Class::STRING, "incrby");
     reply.int(sum);
     Ok(())

@@ -3,6 +3,8 @@
 //! Replicas repeat a write at time zero, when no field has expired. So a write first removes the
 //! expired ones among the fields that it names.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, OwnedArgs, Reply, parse_int};
 
@@ -93,8 +95,8 @@ pub fn expire(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, name: &str, f
         remove(&mut entry, "hdel", chosen);
         return Ok(());
     }
-    let [mut at, mut count] = [itoa::Buffer::new(); 2];
-    let (at, count) = (at.format(new), count.format(chosen.len()));
+    let (mut at, mut count) = (NumBuffer::new(), NumBuffer::new());
+    let (at, count) = (new.format_into(&mut at), chosen.len().format_into(&mut count));
     let command = [b"hpexpireat", entry.key(), at.as_bytes(), b"fields", count.as_bytes()];
     entry.edit("hexpire", Words(&command, chosen), |hash: &mut Edit<'_, Hash>| {
         chosen.iter().for_each(|field| hash.set_deadline(field, Some(new)));

@@ -1,5 +1,7 @@
 //! Hashes.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::command::table::HashCommand;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Reply, parse_int};
@@ -96,7 +98,7 @@ fn add(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         let old = hash.view().get(field, 0).map_or(Some(0), parse_int);
         let old = old.ok_or(CommandError::new("ERR hash value is not an integer"))?;
         let sum = old.checked_add(amount).ok_or(CommandError::OVERFLOW)?;
-        hash.set(field, itoa::Buffer::new().format(sum).as_bytes());
+        hash.set(field, sum.format_into(&mut NumBuffer::new()).as_bytes());
         Ok::<_, CommandError>(sum)
     })??;
     reply.int(sum);

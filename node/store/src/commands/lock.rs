@@ -7,6 +7,7 @@
 //! changes primary only in a new version, which its last primary cannot have seen while it served.
 //! So tokens rise without any state that a lost shard could take with it.
 
+use core::fmt::NumBuffer;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -47,7 +48,7 @@ pub fn acquire(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         reply.int(token);
     } else if !is_taken && db.is_next_in_turn(key) {
         let token = next_token(db)?;
-        let value = [PREFIX, itoa::Buffer::new().format(token).as_bytes(), b":", owner].concat();
+        let value = [PREFIX, token.format_into(&mut NumBuffer::new()).as_bytes(), b":", owner].concat();
         let mut entry = db.entry(key);
         let usage = entry.next_usage().guarded();
         entry.put_used(NewValue::String(&value), Some(deadline), usage);
@@ -107,6 +108,6 @@ fn next_token(db: &Db<'_>) -> Result<i64, CommandError> {
             last.max(floor).checked_add(1).filter(|token| token % TOKENS_PER_VERSION != 0)
         }
     };
-    let token = store.last_token.fetch_update(Relaxed, Relaxed, next).ok().and_then(next);
+    let token = store.last_token.try_update(Relaxed, Relaxed, next).ok().and_then(next);
     token.ok_or(CommandError::new("ERR this node has run out of fencing tokens; fail its shard over"))
 }

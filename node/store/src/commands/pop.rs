@@ -1,5 +1,6 @@
 //! Popping from either end of a list or sorted set, at once or once there is something.
 
+use core::fmt::NumBuffer;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -77,8 +78,8 @@ pub fn from<C: Pop>(
 ) -> Result<bool, CommandError> {
     use Shape::{Array, Keyed, KeyedNested, Nested, One};
     let count = if let Array(count) | Nested(count) | KeyedNested(count) = shape { count } else { 1 };
-    let (name, mut digits) = (C::NAMES[usize::from(end == End::Back)], itoa::Buffer::new());
-    let command = [name.as_bytes(), key.bytes, digits.format(count).as_bytes()];
+    let (name, mut digits) = (C::NAMES[usize::from(end == End::Back)], NumBuffer::new());
+    let command = [name.as_bytes(), key.bytes, count.format_into(&mut digits).as_bytes()];
     db.entry(key).edit(name, &command, |edit: &mut Edit<'_, C>| {
         if edit.view().is_empty() {
             return false;

@@ -1,5 +1,7 @@
 //! Walking through keys or members: the `SCAN` family, `KEYS` and `RANDOMKEY`.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::glob;
 use seawall_wire::resp::{Args, OwnedArgs, Reply, format_double};
@@ -71,7 +73,7 @@ fn parse_cursor(word: &[u8]) -> Result<u64, CommandError> {
 
 fn reply_page(cursor: u64, found: &OwnedArgs, reply: &mut Reply) -> Outcome {
     reply.array(2);
-    reply.bulk(itoa::Buffer::new().format(cursor));
+    reply.bulk(cursor.format_into(&mut NumBuffer::new()));
     reply.bulks(found.args().iter());
     Ok(())
 }

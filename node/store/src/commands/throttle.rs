@@ -3,6 +3,8 @@
 //! The state is the time at which the bucket will be empty. That is the key's deadline, which keeps
 //! its meaning on another shard's clock. The value says by how many nanoseconds it was rounded up.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
 
@@ -38,8 +40,8 @@ pub fn throttle(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome 
     if excess <= 0 && cost > 0 {
         backlog += cost;
         let millis = rounded_up(backlog, MILLISECOND);
-        let mut digits = itoa::Buffer::new();
-        let value = NewValue::String(digits.format(millis * MILLISECOND - backlog).as_bytes());
+        let mut digits = NumBuffer::new();
+        let value = NewValue::String((millis * MILLISECOND - backlog).format_into(&mut digits).as_bytes());
         entry.put(value, Some(entry.now() + millis));
         entry.announce(Class::STRING, "set");
     }

@@ -41,7 +41,7 @@ pub enum Awaited {
     Commit(Commit),
 }
 
-type Bound<'a> = SmallVec<[(Key<'a>, Arc<Binding>); 2]>;
+type Bound<'a> = SmallVec<(Key<'a>, Arc<Binding>), 2>;
 
 impl Context<'_> {
     /// Only the keys of database 0 have origins.

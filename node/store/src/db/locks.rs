@@ -65,7 +65,7 @@ impl<'s> Db<'s> {
         if self.is_atomic {
             return slots.for_each(|slot| self.reach(slot));
         }
-        let mut slots: SmallVec<[Slot; 32]> = slots.collect();
+        let mut slots: SmallVec<Slot, 32> = slots.collect();
         slots.sort_unstable();
         slots.dedup();
         self.lock(slots);

@@ -104,7 +104,7 @@ pub(crate) struct Context<'s> {
 /// and never across an await.
 pub struct Db<'s> {
     /// In ascending order.
-    locked: SmallVec<[(Slot, MutexGuard<'s, SlotData>); 8]>,
+    locked: SmallVec<(Slot, MutexGuard<'s, SlotData>), 8>,
     pub(crate) context: Context<'s>,
     database: Database,
     space: Space,
@@ -383,7 +383,7 @@ impl<'s> Db<'s> {
         let (slot, hasher) = (mark.slot(), &self.context.store.hasher);
         self.lock([slot]);
         if let Some(item) = self.slot(slot).0.items.find_marked(mark, hasher) {
-            let bytes = SmallVec::<[u8; 64]>::from_slice(item.key());
+            let bytes = SmallVec::<u8, 64>::from(item.key());
             visit(self.entry(Key { bytes: &bytes, hash: hasher.hash(&bytes), slot }));
         }
         self.unlock();

@@ -1,5 +1,7 @@
 //! Changes to a part of a value, which replicas repeat as commands.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Args;
 use smallvec::SmallVec;
@@ -88,7 +90,7 @@ impl Entry<'_, '_> {
 
     /// Like [`Entry::patch`], for a change that tells afterwards which command repeats it, if it did
     /// anything. Returns whether it did.
-    pub fn amend<'w>(&mut self, change: impl FnOnce(&mut Object) -> Option<SmallVec<[&'w [u8]; 8]>>) -> bool {
+    pub fn amend<'w>(&mut self, change: impl FnOnce(&mut Object) -> Option<SmallVec<&'w [u8], 8>>) -> bool {
         let before = self.weight();
         let command = self.place.and_then(|place| self.slot.items.object_mut(place)).and_then(change);
         self.settle(before);
@@ -99,8 +101,8 @@ impl Entry<'_, '_> {
     /// Overwrites part of a string, padding it with zeros as needed, and returns its new length.
     /// The key must be absent or hold a string.
     pub fn write_at(&mut self, offset: usize, bytes: &[u8]) -> usize {
-        let (mut digits, end) = (itoa::Buffer::new(), offset + bytes.len());
-        let command = [b"setrange", self.key.bytes, digits.format(offset).as_bytes(), bytes];
+        let (mut digits, end) = (NumBuffer::new(), offset + bytes.len());
+        let command = [b"setrange", self.key.bytes, offset.format_into(&mut digits).as_bytes(), bytes];
         let old = self.string().expect("the caller has checked the type");
         let len = old.map_or(0, Str::len).max(end);
         let mut grown = Vec::new();

@@ -131,7 +131,7 @@ impl Evictor {
         wanted: usize,
         work: &mut usize,
     ) -> Victims {
-        let mut scored = SmallVec::<[(i64, KeyMark); 2 * WINDOW]>::new();
+        let mut scored = SmallVec::<(i64, KeyMark), { 2 * WINDOW }>::new();
         let compares = matches!(policy.rule, Rule::Lfu | Rule::Ttl);
         let samples = if compares { (wanted * SAMPLES).min(census.all) } else { wanted };
         let spares_guarded = policy.rule == Rule::Adaptive && census.ordinary > 0;
@@ -164,7 +164,7 @@ impl Evictor {
 
     fn prefetch(&self, store: &Store, victims: &[KeyMark], item_bytes: usize) {
         let locate = |key: &KeyMark| KeyRef::new(Space::of(key.slot()), key.slot(), key.hash(), 0);
-        let keys: SmallVec<[KeyRef; 2 * WINDOW]> = victims.iter().map(locate).collect();
+        let keys: SmallVec<KeyRef, { 2 * WINDOW }> = victims.iter().map(locate).collect();
         victims.iter().for_each(|&key| self.ghosts.prefetch(key));
         store.prefetch(&keys, item_bytes.min(64), true);
     }
@@ -199,4 +199,4 @@ impl Evictor {
     }
 }
 
-type Victims = SmallVec<[KeyMark; 2 * WINDOW]>;
+type Victims = SmallVec<KeyMark, { 2 * WINDOW }>;

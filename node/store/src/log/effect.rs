@@ -246,7 +246,7 @@ impl Effect<'_> {
 }
 
 #[inline]
-fn prefix(word: &[u8]) -> SmallVec<[u8; 8]> {
+fn prefix(word: &[u8]) -> SmallVec<u8, 8> {
     let mut prefix = SmallVec::new();
     push_number(&mut prefix, word.len() as u64);
     prefix

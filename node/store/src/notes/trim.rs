@@ -48,7 +48,7 @@ impl Db<'_> {
             self.lock([slot]);
             let picked =
                 self.slot(slot).0.interests.note_table(note).and_then(|items| items.pick(&mut random));
-            if let Some(bytes) = picked.map(|item| SmallVec::<[u8; 64]>::from_slice(item.key())) {
+            if let Some(bytes) = picked.map(|item| SmallVec::<u8, 64>::from(item.key())) {
                 self.entry(Key { bytes: &bytes, hash: store.hasher.hash(&bytes), slot }).end_note(note);
                 has_ended = true;
             }

@@ -208,7 +208,7 @@ impl Store {
     /// The few keys that may have overflowed their home bucket get a second sweep.
     #[inline]
     fn prefetch_items(&self, keys: &[KeyRef], lines: usize, load: impl Fn(*const u8) + Copy) {
-        let mut further = SmallVec::<[&KeyRef; 32]>::new();
+        let mut further = SmallVec::<&KeyRef, 32>::new();
         for key in keys {
             if self
                 .try_lock(key.likely_slot)

@@ -1,6 +1,6 @@
 //! Divides positions among parts that split in two as they fill (extendible hashing).
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// Past this, parts grow instead: the index would take too long to double.
 pub const MAX_DEPTH: u8 = 22;
@@ -8,15 +8,15 @@ pub const MAX_DEPTH: u8 = 22;
 #[derive(Clone, Debug)]
 pub struct Directory<S> {
     /// A part keeps its number, and new ones come last.
-    pub parts: SmallVec<[S; 1]>,
+    pub parts: SmallVec<S, 1>,
     /// A part's number for each value of a position's first `depth` bits.
-    index: SmallVec<[u32; 2]>,
+    index: SmallVec<u32, 2>,
     depth: u8,
 }
 
 impl<S> Directory<S> {
     pub fn new(only: S) -> Self {
-        Self { parts: smallvec![only], index: smallvec![0], depth: 0 }
+        Self { parts: [only].into(), index: [0].into(), depth: 0 }
     }
 
     #[inline]

@@ -222,7 +222,7 @@ impl<T> Table<T> {
     /// Takes a table apart a segment at a time.
     pub fn into_remains(self) -> Remains<T> {
         Remains(match self.0 {
-            Shape::One(segment) => smallvec::smallvec![segment],
+            Shape::One(segment) => [segment].into(),
             Shape::Many(many) => many.directory.parts,
         })
     }
@@ -268,7 +268,7 @@ impl<T> Table<T> {
 }
 
 /// The segments of a table that is no longer searched.
-pub struct Remains<T>(smallvec::SmallVec<[Segment<T>; 1]>);
+pub struct Remains<T>(smallvec::SmallVec<Segment<T>, 1>);
 
 impl<T> Remains<T> {
     pub fn next_segment<F: Fn(&T)>(&mut self, prefetch: F) -> Option<impl Iterator<Item = T> + use<T, F>> {

@@ -1,5 +1,7 @@
 //! Commands with holes for keys, numbers and values.
 
+use core::fmt::NumBuffer;
+
 use rand::RngExt;
 use rand::rngs::SmallRng;
 use serde::Deserialize;
@@ -87,15 +89,15 @@ impl Template {
 
 impl Piece {
     fn render(&self, random: &mut SmallRng, mut key: impl FnMut(&mut SmallRng) -> u64, out: &mut Vec<u8>) {
-        let mut text = itoa::Buffer::new();
+        let mut text = NumBuffer::new();
         match self {
             Self::Text(text) => out.extend(text.as_bytes()),
             Self::Key { digits, divisor, modulus } => {
-                let number = text.format(key(random) / divisor % modulus);
+                let number = (key(random) / divisor % modulus).format_into(&mut text);
                 out.resize(out.len() + digits.saturating_sub(number.len()), b'0');
                 out.extend(number.as_bytes());
             }
-            Self::Number => out.extend(text.format(random.random_range(0..1000)).as_bytes()),
+            Self::Number => out.extend(random.random_range(0..1000_u64).format_into(&mut text).as_bytes()),
             // Letters, so that no server can store the value as a number.
             Self::Value(len) => {
                 let (letters, end) =
@@ -110,7 +112,7 @@ impl Piece {
 fn insert_header(out: &mut Vec<u8>, at: usize, kind: u8, count: usize) {
     let end = out.len();
     out.push(kind);
-    out.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+    out.extend_from_slice(count.format_into(&mut NumBuffer::new()).as_bytes());
     out.extend_from_slice(b"\r\n");
     let len = out.len() - end;
     out[at..].rotate_right(len);

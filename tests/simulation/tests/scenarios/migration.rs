@@ -34,7 +34,7 @@ fn growing_and_shrinking_show_no_error_and_nothing_but_replies_through_the_route
                 cluster.await_health();
                 assert_eq!(cluster.shard_count(), shards);
             }
-            assert_eq!(cluster.shard(0).slots, [0..=16383]);
+            assert_eq!(cluster.shard(0).slots, std::slice::from_ref(&(0..=16383)));
             assert_eq!(cluster.tally().get("migrations aborted"), 0);
             assert_no_client_saw_an_error(cluster, 0);
             for operation in cluster.operations().iter().filter(|it| it.server == cluster.router()) {

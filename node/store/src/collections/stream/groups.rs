@@ -68,14 +68,14 @@ impl Group {
     }
 
     /// A key of this group: some more numbers, and then a name.
-    fn key(self, numbers: &[u64], name: &[u8]) -> SmallVec<[u8; 64]> {
-        let mut key = SmallVec::from_slice(&self.serial.to_be_bytes());
-        numbers.iter().for_each(|number| key.extend_from_slice(&number.to_be_bytes()));
-        key.extend_from_slice(name);
+    fn key(self, numbers: &[u64], name: &[u8]) -> SmallVec<u8, 64> {
+        let mut key = SmallVec::from(&self.serial.to_be_bytes());
+        numbers.iter().for_each(|number| key.extend_from_slice_copy(&number.to_be_bytes()));
+        key.extend_from_slice_copy(name);
         key
     }
 
-    fn id_key(self, consumer: Option<u64>, id: Id) -> SmallVec<[u8; 64]> {
+    fn id_key(self, consumer: Option<u64>, id: Id) -> SmallVec<u8, 64> {
         self.key(consumer.as_slice(), &id.number().to_be_bytes())
     }
 }

@@ -1,5 +1,6 @@
 //! The IDs of stream entries.
 
+use core::fmt::NumBuffer;
 use std::ops::Deref;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,9 +37,10 @@ impl Id {
 
     #[inline]
     pub fn text(self) -> IdText {
-        let (mut text, mut digits) = ([b'-'; 41], [itoa::Buffer::new(); 2]);
+        let (mut text, mut digits) = ([b'-'; 41], [NumBuffer::new(), NumBuffer::new()]);
         let [ms, sequence] = &mut digits;
-        let (ms, sequence) = (ms.format(self.ms).as_bytes(), sequence.format(self.sequence).as_bytes());
+        let (ms, sequence) =
+            (self.ms.format_into(ms).as_bytes(), self.sequence.format_into(sequence).as_bytes());
         text[..ms.len()].copy_from_slice(ms);
         text[ms.len() + 1..][..sequence.len()].copy_from_slice(sequence);
         IdText(text, ms.len() + 1 + sequence.len())

@@ -17,7 +17,7 @@ use crate::collections::End;
 const STEP_WORK: usize = 32 << 10;
 const BYTES_PER_WORK: usize = 64;
 
-pub type Ranks = SmallVec<[usize; 4]>;
+pub type Ranks = SmallVec<usize, 4>;
 
 #[derive(Clone, Copy)]
 pub struct Query<'a> {

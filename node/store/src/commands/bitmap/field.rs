@@ -89,7 +89,7 @@ impl Field {
     }
 }
 
-fn parse(mut words: Args<'_>) -> Result<SmallVec<[Operation; 4]>, CommandError> {
+fn parse(mut words: Args<'_>) -> Result<SmallVec<Operation, 4>, CommandError> {
     let (mut operations, mut overflow) = (SmallVec::new(), Overflow::Wrap);
     while !words.is_empty() {
         let forms = [("get", 3), ("set", 4), ("incrby", 4), ("overflow", 2)];

@@ -90,7 +90,7 @@ fn add_all<'a>(
     call: &Call<'a>,
     plan: Option<Plan>,
     items: Args<'a>,
-) -> Result<SmallVec<[Result<(), Refusal>; 16]>, CommandError> {
+) -> Result<SmallVec<Result<(), Refusal>, 16>, CommandError> {
     let mut outcomes = SmallVec::new();
     add(db, call, (KIND, plan), (items, false), |outcome| {
         outcomes.push(outcome);

@@ -82,7 +82,7 @@ fn add<'a>(
     let max_bytes = max_bytes(db);
     let name: &[u8] = if kind == Type::Bloom { b"bf.insert" } else { b"cf.insert" };
     db.entry(call.key(0)).amend(|object| {
-        let (filter, mut words) = (object.filter_mut()?, SmallVec::from_slice(&[name, call.at(1), b"items"]));
+        let (filter, mut words) = (object.filter_mut()?, SmallVec::from(&[name, call.at(1), b"items"]));
         let head = words.len();
         for item in items.iter() {
             let is_skipped = skips_present && filter.contains(item);

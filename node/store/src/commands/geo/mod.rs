@@ -3,6 +3,8 @@
 mod earth;
 mod search;
 
+use core::fmt::NumBuffer;
+
 use earth::Point;
 use search::Form;
 use seawall_wire::command::table::{GeoCommand, SortedSetCommand};
@@ -67,7 +69,7 @@ fn add(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     }
     let mut request: OwnedArgs = [&b"zadd"[..]].into_iter().chain(call.first(start).from(1).iter()).collect();
     for at in (start..call.len()).step_by(3) {
-        request.push(itoa::Buffer::new().format(parse_point(call.from(at))?.score()).as_bytes());
+        request.push(parse_point(call.from(at))?.score().format_into(&mut NumBuffer::new()).as_bytes());
         request.push(&call[at + 2]);
     }
     sorted_set::run(SortedSetCommand::ZAdd, db, &Call { args: request.args(), ..*call }, reply)

@@ -143,7 +143,7 @@ pub fn remove(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     with_found(db, call, query, |entry, mut ranks| {
         ranks.sort_unstable();
         let runs = ranks.chunk_by(|rank, next| rank + 1 == *next).map(|run| run[0]..run[0] + run.len());
-        let runs = SmallVec::<[_; 4]>::from_iter(runs);
+        let runs = SmallVec::<_, 4>::from_iter(runs);
         if is_long(&entry) {
             remove(entry, &runs, Words(&[b"lrem", &call[1], b"at", &encode_runs(&runs)], Args::EMPTY))?;
         } else {

@@ -157,7 +157,7 @@ impl AddOptions {
 #[inline]
 fn add(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, mut options: AddOptions) -> Outcome {
     let pairs = options.read(call.from(2))?.pairs();
-    let scored: SmallVec<[_; 4]> = pairs
+    let scored: SmallVec<_, 4> = pairs
         .map(|(score, member)| Ok((words::double(score)?, member)))
         .collect::<Result<_, CommandError>>()?;
     if options.only_new {

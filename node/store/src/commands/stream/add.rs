@@ -1,5 +1,7 @@
 //! Adding and removing entries.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Reply};
 
@@ -165,11 +167,11 @@ pub fn add(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         return Ok(());
     }
     let id = wanted.after(stream.map_or(Id::ZERO, |stream| stream.last_id), unix_ms)?;
-    let (excess, text, mut digits) = (options.excess(stream, Some(id)), id.text(), itoa::Buffer::new());
+    let (excess, text, mut digits) = (options.excess(stream, Some(id)), id.text(), NumBuffer::new());
     let head: &[&[u8]] = match excess {
         0 => &[b"xadd", entry.key(), &text],
         _ => {
-            let kept = digits.format(stream.map_or(0, Stream::len) + 1 - excess);
+            let kept = (stream.map_or(0, Stream::len) + 1 - excess).format_into(&mut digits);
             &[b"xadd", entry.key(), b"maxlen", kept.as_bytes(), &text]
         }
     };
@@ -196,9 +198,10 @@ pub fn trim(db: &mut Db<'_>, call: &Call<'_>) -> Result<usize, CommandError> {
     options.check(false)?;
     let mut entry = db.entry(call.key(0));
     let Some(stream) = stream_in(entry.item())? else { return Ok(0) };
-    let (excess, mut digits) = (options.excess(Some(stream), None), itoa::Buffer::new());
+    let (excess, mut digits) = (options.excess(Some(stream), None), NumBuffer::new());
     if excess > 0 {
-        let command = [b"xtrim", entry.key(), b"maxlen", digits.format(stream.len() - excess).as_bytes()];
+        let command =
+            [b"xtrim", entry.key(), b"maxlen", (stream.len() - excess).format_into(&mut digits).as_bytes()];
         change(&mut entry, &command, |stream| remove_oldest(stream, excess, litter));
         entry.announce(Class::STREAM, "xtrim");
     }

@@ -1,5 +1,7 @@
 //! Taking over pending entries.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Args;
 
@@ -91,7 +93,7 @@ impl<'a> Claim<'a> {
         let (name, consumer, now) = (&self.words[0], &self.words[1], self.clock.shard_ms);
         let (stream, group) = group_in(entry.item(), [entry.key(), name], "")?;
         let (is_new, mut digits) =
-            (stream.groups().consumer(group, consumer).is_none(), [itoa::Buffer::new(); 2]);
+            (stream.groups().consumer(group, consumer).is_none(), [NumBuffer::new(), NumBuffer::new()]);
         let [time, lead] = clock_words(self.clock, &mut digits);
         let head = [self.name.as_bytes(), entry.key(), time, lead];
         let outcome = change(entry, Words(&head, self.words), |stream| {

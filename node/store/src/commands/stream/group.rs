@@ -1,5 +1,7 @@
 //! `XGROUP` and `XACK`.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 
 use super::{bad_subcommand, change, clock_words, ids, no_group, stream_in};
@@ -78,7 +80,7 @@ pub fn destroy(db: &mut Db<'_>, call: &Call<'_>) -> Result<bool, CommandError> {
 
 /// `XGROUP CREATECONSUMER key group consumer`. Returns whether it is new.
 pub fn create_consumer(db: &mut Db<'_>, call: &Call<'_>) -> Result<bool, CommandError> {
-    let (clock, mut digits) = (db.clock(), [itoa::Buffer::new(); 2]);
+    let (clock, mut digits) = (db.clock(), [NumBuffer::new(), NumBuffer::new()]);
     let mut entry = db.entry(call.key(0));
     let stream = stream_in(entry.item())?.ok_or(NO_STREAM)?;
     let group = named(stream, call)?;

@@ -26,7 +26,7 @@ pub fn exact(word: &[u8]) -> Result<Id, CommandError> {
     with_default(word, 0)
 }
 
-pub fn all(words: Args<'_>) -> Result<SmallVec<[Id; 4]>, CommandError> {
+pub fn all(words: Args<'_>) -> Result<SmallVec<Id, 4>, CommandError> {
     words.iter().map(exact).collect()
 }
 

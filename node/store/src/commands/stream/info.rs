@@ -1,5 +1,7 @@
 //! `XPENDING` and `XINFO`.
 
+use core::fmt::NumBuffer;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
 
@@ -73,7 +75,7 @@ fn summarise(groups: &Groups, group: Group, reply: &mut Reply) {
     reply.array(owners.len());
     owners
         .into_iter()
-        .for_each(|(name, count)| reply.bulks([name, itoa::Buffer::new().format(count).as_bytes()]));
+        .for_each(|(name, count)| reply.bulks([name, count.format_into(&mut NumBuffer::new()).as_bytes()]));
 }
 
 fn existing<'a>(db: &'a mut Db<'_>, call: &Call<'a>) -> Result<&'a Stream, CommandError> {

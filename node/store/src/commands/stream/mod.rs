@@ -11,6 +11,8 @@ mod info;
 mod pager;
 mod read;
 
+use core::fmt::NumBuffer;
+
 use pager::Pager;
 use seawall_wire::command::table::StreamCommand;
 use seawall_wire::error::CommandError;
@@ -128,6 +130,6 @@ fn timed<'a>(db: &Db<'_>, words: Args<'a>) -> Result<(Clock, Args<'a>), CommandE
 }
 
 /// The words that [`timed`] reads.
-fn clock_words(clock: Clock, [time, lead]: &mut [itoa::Buffer; 2]) -> [&[u8]; 2] {
-    [time.format(clock.shard_ms).as_bytes(), lead.format(clock.wall_lead_ms).as_bytes()]
+fn clock_words(clock: Clock, [time, lead]: &mut [NumBuffer<i64>; 2]) -> [&[u8]; 2] {
+    [clock.shard_ms.format_into(time).as_bytes(), clock.wall_lead_ms.format_into(lead).as_bytes()]
 }

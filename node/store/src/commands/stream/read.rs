@@ -1,5 +1,6 @@
 //! `XRANGE`, `XREAD` and `XREADGROUP`.
 
+use core::fmt::NumBuffer;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -164,13 +165,18 @@ impl<'a> Query<'a> {
             return Ok(None);
         }
         let (mut clock_digits, mut digits, id) =
-            ([itoa::Buffer::new(); 2], itoa::Buffer::new(), history.map(Id::text));
+            ([NumBuffer::new(), NumBuffer::new()], NumBuffer::new(), history.map(Id::text));
         let [time, lead] = clock_words(clock, &mut clock_digits);
-        let count = digits.format(self.count.min(i64::MAX as usize)).as_bytes();
-        let mut command =
-            SmallVec::<[&[u8]; 12]>::from_slice(&[b"xreadgroup", time, lead, b"group", name, consumer]);
+        let count = self.count.min(i64::MAX as usize).format_into(&mut digits).as_bytes();
+        let mut command = SmallVec::<&[u8], 12>::from(&[b"xreadgroup", time, lead, b"group", name, consumer]);
         command.extend((!self.needs_ack).then_some(&b"noack"[..]));
-        command.extend_from_slice(&[b"count", count, b"streams", entry.key(), id.as_deref().unwrap_or(b">")]);
+        command.extend_from_slice_copy(&[
+            b"count",
+            count,
+            b"streams",
+            entry.key(),
+            id.as_deref().unwrap_or(b">"),
+        ]);
         let found = change(entry, Words(&command, Args::EMPTY), |stream| {
             let serial = stream.groups_mut().visit(group, consumer, now, self.needs_ack && !ranks.is_empty());
             if let Some(first) = history.and_then(Id::next) {
@@ -178,7 +184,7 @@ impl<'a> Query<'a> {
                     stream.groups().pending(group, Some(serial), first..=Id::MAX).take(self.count).collect();
                 return Some(Found::History(deliver_again(stream, group, owned, now)));
             }
-            let ids: SmallVec<[Id; 16]> = stream.range(ranks.clone()).map(|entry| entry.id).collect();
+            let ids: SmallVec<Id, 16> = stream.range(ranks.clone()).map(|entry| entry.id).collect();
             let (last, read) = (*ids.last()?, entries_read_after(stream, group, &ids));
             stream.groups_mut().put(name, last, read);
             for &id in ids.iter().filter(|_| self.needs_ack) {
@@ -234,8 +240,8 @@ pub fn read(db: &mut Db<'_>, call: &Call<'_>, pager: &mut Pager<'_>, is_for_grou
         check_repeats(db, call)?;
     }
     let starts = call.keys().zip(query.ids.iter()).map(|(key, word)| query.start(&mut db.entry(key), word));
-    let starts: SmallVec<[Start; 4]> = starts.collect::<Result<_, _>>()?;
-    let mut served = SmallVec::<[_; 2]>::new();
+    let starts: SmallVec<Start, 4> = starts.collect::<Result<_, _>>()?;
+    let mut served = SmallVec::<_, 2>::new();
     for (key, &start) in call.keys().zip(&starts) {
         served.extend(query.find(&mut db.entry(key), start, clock)?.map(|found| (key, found)));
     }
@@ -278,7 +284,7 @@ pub fn read(db: &mut Db<'_>, call: &Call<'_>, pager: &mut Pager<'_>, is_for_grou
 
 /// A stream that is named again counts whole.
 fn check_repeats(db: &mut Db<'_>, call: &Call<'_>) -> Outcome {
-    let mut keys = SmallVec::<[_; 8]>::from_iter(call.keys());
+    let mut keys = SmallVec::<_, 8>::from_iter(call.keys());
     keys.sort_unstable_by_key(|key| key.bytes);
     let repeated = keys.windows(2).filter(|pair| pair[0].bytes == pair[1].bytes);
     let streams = repeated.map(|pair| Some(stream_in(db.entry(pair[0]).item()).ok()??.footprint()));

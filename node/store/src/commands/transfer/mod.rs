@@ -4,6 +4,7 @@
 mod build;
 mod walk;
 
+use core::fmt::NumBuffer;
 use std::convert::identity;
 
 use seawall_rdb::payload::{Payload, seal};
@@ -134,8 +135,8 @@ pub fn load(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     if head.continues {
         let landmark = if is_repeated { call.int(2)? } else { db.clock().to_deadline(LANDMARK_MS) };
         let clock = Clock { wall_lead_ms: LANDMARK_MS.saturating_sub(landmark), ..db.clock() };
-        let mut digits = itoa::Buffer::new();
-        let words = [b"backup.load", key.bytes, digits.format(landmark).as_bytes(), body];
+        let mut digits = NumBuffer::new();
+        let words = [b"backup.load", key.bytes, landmark.format_into(&mut digits).as_bytes(), body];
         // What a bad record did before its fault is in the log, and a replica stops where the primary did.
         build::extend(db, key, head, elements, clock, &words)
             .or_else(|it| is_repeated.then_some(()).ok_or(it))?;
@@ -163,7 +164,7 @@ pub fn scan(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         }
     })?;
     reply.array(2);
-    reply.bulk(itoa::Buffer::new().format(next));
+    reply.bulk(next.format_into(&mut NumBuffer::new()));
     reply.array(1 + large.args().len());
     let records = bytes::Bytes::from(recorder.out);
     reply.bulk_with(records.len(), |out| out.push_shared(&records));
