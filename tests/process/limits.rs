@@ -128,3 +128,23 @@ fn long_lists_are_searched_and_large_sets_combined_alike_in_steps_and_in_a_trans
         }
     });
 }
+
+#[test]
+fn a_write_in_steps_loses_none_of_the_writes_to_its_source() {
+    let server = Server::start("");
+    let (mut client, mut other) = (server.client(), server.client());
+    let numbers = String::from_iter((0..50_000).map(|number| format!(" {number}")));
+    client.transcript(&format!("SADD s{numbers} => :50000\n SADD t extra => :1"));
+    let (added, popped) = std::thread::scope(|scope| {
+        let long = scope.spawn(|| client.pipeline(["SUNIONSTORE s s t", "SPOP s 20000"].map(String::from)));
+        let mut added = 0;
+        while !long.is_finished() {
+            let writes =
+                [format!("SADD s a{added}"), "MULTI".into(), format!("SADD s b{added}"), "EXEC".into()];
+            assert_eq!(other.pipeline(writes), [":1", "+OK", "+QUEUED", "[:1]"]);
+            added += 2;
+        }
+        (added, long.join().unwrap()[1].split(' ').count())
+    });
+    assert_eq!((popped, other.call("SCARD s")), (20_000, format!(":{}", 30_001 + added)));
+}

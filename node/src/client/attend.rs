@@ -54,7 +54,9 @@ impl<P: Platform> Connection<P> {
         }
         let began =
             std::mem::replace(lap, Lap { began: self.worker.shared.platform.now(), first: batch.next + 1 });
-        let nanos = lap.began.0 - began.began.0;
+        let earlier = std::mem::take(&mut self.progress_nanos);
+        request.inspect(|request| self.worker.stats().commands[request.spec.id].nanos.add(earlier));
+        let nanos = lap.began.0 - began.began.0 + earlier;
         match request {
             Some(request) if self.is_replying() => {
                 let timed = Some((abridge(request.args.iter()), nanos));

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use seawall_store::Search;
+use seawall_store::Progress;
 use seawall_wire::answers::Session;
 use seawall_wire::command::Flags;
 use seawall_wire::io::Platform;
@@ -41,8 +41,10 @@ pub struct Connection<P: Platform> {
     pub wrote_in: Option<Epoch>,
     pub transaction: Transaction,
     pub suspended: Option<Box<Suspended>>,
-    /// How far the next command has searched its list.
-    pub search: Option<Box<Search>>,
+    /// How far the next command has come, if it is being run again and again.
+    pub progress: Option<Progress>,
+    /// What its steps have taken.
+    pub progress_nanos: u64,
     pub card: Arc<Card>,
     pub modes: Option<Box<Modes>>,
     /// A command with any of these flags takes the quick path. With none, every command is attended.
@@ -68,7 +70,8 @@ impl<P: Platform> Connection<P> {
             wrote_in: None,
             transaction: Transaction::default(),
             suspended: None,
-            search: None,
+            progress: None,
+            progress_nanos: 0,
             card,
             modes: None,
             unattended: Flags::empty(),

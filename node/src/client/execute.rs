@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use seawall_store::{KeyRef, Listener, NOT_ON_REPLICA};
+use seawall_store::{KeyRef, Listener, NOT_ON_REPLICA, Progress};
 use seawall_wire::answers::{Mode, Server};
 use seawall_wire::command::table::SessionCommand;
 use seawall_wire::command::{Command, Flags, Spec};
@@ -58,20 +58,24 @@ impl<P: Platform> Connection<P> {
         if self.awaits_recalls() {
             return Some(Pause::Role);
         }
-        if self.worker.shared.hot.is_redirecting() {
+        if self.worker.shared.hot.is_redirecting() && self.progress.is_none() {
             self.redirect_costly_read(batch, requests);
         }
         while self.may_go_on(batch) {
             let (first, mut lap) = (batch.next, Lap { began: Mono::PAST, first: batch.next });
+            let was_holding = self.progress.as_ref().is_some_and(Progress::holds_back_writers);
             let ((halt, began), nanos) = self.run(is_exclusive, |this, run| {
                 lap.began = run.now;
                 this.card.last_active.store(run.now.0, Relaxed);
                 this.choose_path();
+                run.db.allow_again(true);
                 requests.shared().inspect(|request| run.db.offer(request));
                 (this.execute_some(run, batch, requests, &mut lap), run.now)
             });
             let last_lap = began.0 + nanos - lap.began.0;
-            if self.worker.shared.oversight.is_slow(last_lap) {
+            if self.progress.is_some() {
+                self.progress_nanos += last_lap;
+            } else if self.worker.shared.oversight.is_slow(last_lap) {
                 self.blame(batch, requests, lap.first..batch.next, last_lap);
             }
             if batch.next > first
@@ -86,6 +90,9 @@ impl<P: Platform> Connection<P> {
                 && let Some(key) = batch.some_key(nanos as usize / 8)
             {
                 self.worker.shared.store.charge(key, nanos * RUNS_PER_CHARGE);
+            }
+            if was_holding && !self.progress.as_ref().is_some_and(Progress::holds_back_writers) {
+                self.worker.shared.wake_held();
             }
             match halt {
                 Err(Halt::Held) => return Some(Pause::Role),
@@ -133,7 +140,10 @@ impl<P: Platform> Connection<P> {
     #[inline]
     pub fn choose_path(&mut self) {
         let shared = &*self.worker.shared;
-        let is_plain = self.modes.is_none() & !shared.oversight.is_on() & !shared.scripts.is_busy();
+        let is_plain = self.modes.is_none()
+            & self.progress.is_none()
+            & !shared.oversight.is_on()
+            & !shared.scripts.is_busy();
         self.unattended = if is_plain { BRIEF } else { Flags::empty() };
     }
 
@@ -146,6 +156,9 @@ impl<P: Platform> Connection<P> {
         dispatched: Result<(), Halt>,
     ) -> Result<(), Halt> {
         let Err(Halt::Refused(error)) = dispatched else { return dispatched };
+        if let Some(progress) = self.progress.take() {
+            run.db.abandon(progress);
+        }
         if std::mem::take(&mut self.session.is_asking) && self.read_copy(run, request).is_some() {
             return Ok(());
         }
@@ -172,18 +185,28 @@ impl<P: Platform> Connection<P> {
         if self.transaction.queues(spec) {
             return self.queue(request);
         }
-        if !run.db.can_run(spec, keys) {
+        if spec.is(Flags::WRITE | Flags::MAY_WRITE) && run.db.is_held_back(keys, self.progress.as_ref()) {
+            return Err(Halt::Held);
+        }
+        // A command that goes in steps uses no keys but its own.
+        if !run.db.can_run(spec, keys) && self.progress.is_none() {
             return Err(Halt::NeedsEveryLane);
         }
-        if is_attended {
-            run.db.search_in_steps(self.search.take());
-        }
-        let outcome = if is_attended { self.call(run, request)? } else { self.call_for(None, run, request)? };
+        let outcome =
+            if is_attended { self.call_again(run, request)? } else { self.call_for(None, run, request)? };
         if let Err(error) = outcome {
             let error = if error == NOT_ON_REPLICA { run.router.give_up(keys, spec.flags) } else { error };
             self.reply.error(&error);
         }
         Ok(())
+    }
+
+    /// Like [`Connection::call`], for a request that may have done some of its steps.
+    fn call_again(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<Outcome, Halt> {
+        run.db.go_on_from(self.progress.take());
+        let outcome = self.call(run, request);
+        run.db.go_on_from(None);
+        outcome
     }
 
     /// Runs a request that has been admitted, and counts it. In a nested run nothing halts.

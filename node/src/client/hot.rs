@@ -104,7 +104,10 @@ impl<P: Platform> Connection<P> {
             worker.stats().commands[spec.id].calls.add(1);
             db.execute(command, args, &keys, &mut self.reply)
         } else {
-            self.call_for(None, run, request).ok()?
+            run.db.allow_again(false);
+            let called = self.call_for(None, run, request);
+            run.db.allow_again(true);
+            called.ok()?
         };
         outcome.unwrap_or_else(|error| self.reply.error(&error));
         if !copy.stands(run.now) {

@@ -37,12 +37,12 @@ pub struct Run<'s, 'r> {
 pub enum Halt {
     /// It is counted as rejected, and spoils an open transaction.
     Refused(CommandError),
-    /// The node is unsure of its role.
+    /// The node is unsure of its role, or a command that goes in steps needs its keys left alone.
     Held,
     /// It must be the first of a run.
     Apart,
     NeedsEveryLane,
-    /// Room is being made or a list searched, and other connections get their turn meanwhile.
+    /// Room is being made or it has done one of its steps, and other connections get their turn meanwhile.
     Later,
 }
 

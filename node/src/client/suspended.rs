@@ -55,8 +55,8 @@ impl<P: Platform> Connection<P> {
                 deadline: timeout.map_or(Mono::NEVER, |timeout| now + timeout),
                 maps: self.worker.shared.new_map.subscribe(),
             }),
-            Suspension::Again(search) => {
-                self.search = Some(search);
+            Suspension::Again(progress) => {
+                self.progress = Some(progress);
                 return Err(Halt::Later);
             }
         }));
@@ -126,6 +126,9 @@ impl<P: Platform> Connection<P> {
 
     /// For a connection that is about to close.
     pub fn abandon_suspended(&mut self) {
+        if let Some(progress) = self.progress.take() {
+            self.worker.shared.store.open(self.worker.index).abandon(progress);
+        }
         if matches!(self.suspended.as_deref(), Some(Suspended::Script(_))) {
             self.end_slow_script();
         }

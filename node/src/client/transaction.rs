@@ -161,7 +161,6 @@ impl<P: Platform> Connection<P> {
     /// Answers a request that will not run. That spoils an open transaction, or if it is `EXEC` ends it.
     #[cold]
     pub fn refuse(&mut self, run: &mut Run<'_, '_>, args: Args<'_>, mut error: CommandError) {
-        self.search = None;
         if args.is(0, "exec") {
             self.transaction.discard(&mut run.db);
             let cause =
@@ -260,6 +259,9 @@ impl<P: Platform> Connection<P> {
         if uses_data {
             let may_write = flags.contains(Flags::MAY_WRITE) && run.router.is_primary();
             self.admit(run, if may_write { flags | Flags::WRITE } else { flags }, &queue.keys)?;
+            if flags.intersects(Flags::WRITE | Flags::MAY_WRITE) && run.db.is_held_back(&queue.keys, None) {
+                return Err(Halt::Held);
+            }
             if may_write {
                 self.make_room(run)?;
             }

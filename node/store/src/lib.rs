@@ -1,4 +1,4 @@
-//! The keyspace, its effect log and the data commands. No sockets, no clock, no async.
+//! The keyspace, its effect log and the data commands. No sockets, no clock, no runtime.
 //!
 //! All threads share one [`Store`]. A worker locates a batch's keys, prefetches them, opens a [`Db`]
 //! on its own lane and executes.
@@ -20,11 +20,13 @@ mod extended;
 mod filter;
 mod foreign;
 mod interests;
+mod job;
 mod key;
 mod litter;
 pub mod log;
 mod memory;
 mod notes;
+mod owned;
 mod reply_limit;
 mod rope;
 mod slot;
@@ -37,10 +39,10 @@ mod usage;
 mod value;
 
 pub use clock::Clock;
-pub use collections::tree::Search;
 pub use commands::member_word;
 pub use db::{
-    Authority, Commit, Db, Errand, Fetch, Lent, NOT_ON_REPLICA, Room, Steps, Suspension, Waiter, Wake, Walk,
+    Authority, Commit, Db, Errand, Fetch, Lent, NOT_ON_REPLICA, Progress, Room, Steps, Suspension, Waiter,
+    Wake, Walk,
 };
 pub use eviction::{Policy, UnknownPolicy};
 pub use expiry::Sweep;

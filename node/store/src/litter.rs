@@ -1,5 +1,6 @@
 //! What nobody can reach any more and would take too long to free at once.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -47,6 +48,10 @@ impl Litter {
             let step = allocations.saturating_mul(STEP_BYTES) / object.footprint().max(1);
             self.add(Heap::Value(object.into(), step.clamp(MIN_DEFERRED_EFFORT, STEP_EFFORT)));
         }
+    }
+
+    pub fn keep(&self, object: Object) -> Kept<'_> {
+        Kept { object, litter: self }
     }
 
     pub fn is_one_value(&self) -> bool {
@@ -103,5 +108,37 @@ impl Litter {
         let mut heaps = self.has_any().then(|| self.heaps.lock())?;
         self.has_any.store(heaps.len() > 1, Relaxed);
         heaps.pop()
+    }
+}
+
+/// A value that is discarded when this is dropped.
+pub struct Kept<'l> {
+    object: Object,
+    litter: &'l Litter,
+}
+
+impl Kept<'_> {
+    pub fn into_inner(mut self) -> Object {
+        std::mem::take(&mut self.object)
+    }
+}
+
+impl Deref for Kept<'_> {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.object
+    }
+}
+
+impl DerefMut for Kept<'_> {
+    fn deref_mut(&mut self) -> &mut Object {
+        &mut self.object
+    }
+}
+
+impl Drop for Kept<'_> {
+    fn drop(&mut self) {
+        self.litter.discard(std::mem::take(&mut self.object));
     }
 }

@@ -21,9 +21,11 @@ impl Rope {
         Self { chunks: bytes.chunks(CHUNK_BYTES).map(Bytes::copy_from_slice).collect(), len: bytes.len() }
     }
 
-    pub fn of_chunks(chunks: Vec<Vec<u8>>) -> Self {
-        assert!(chunks.iter().rev().skip(1).all(|chunk| chunk.len() == CHUNK_BYTES));
-        Self { len: chunks.iter().map(Vec::len).sum(), chunks: chunks.into_iter().map(Bytes::from).collect() }
+    /// Only the last chunk may be short.
+    pub fn push_chunk(&mut self, chunk: Vec<u8>) {
+        assert!(self.len.is_multiple_of(CHUNK_BYTES) && chunk.len() <= CHUNK_BYTES);
+        self.len += chunk.len();
+        self.chunks.push(chunk.into());
     }
 
     /// Shares the memory of `whole`, if `bytes` lie in that and are nearly all of it.

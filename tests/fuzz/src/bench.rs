@@ -59,7 +59,7 @@ impl Bench {
         db.execute(command, args, &keys, &mut reply).unwrap_or_else(|error| reply.error(&error));
         match db.suspension() {
             None => {}
-            Some(Suspension::Again(_)) => unreachable!("it was not asked to search in steps"),
+            Some(Suspension::Again(_)) => unreachable!("it was not allowed to run again"),
             Some(Suspension::Steps(mut steps)) => _ = (0..MAX_STEPS).find(|_| !steps(&mut db, &mut reply))?,
             Some(Suspension::Blocked(waiter, _)) => {
                 db.unblock(&waiter);

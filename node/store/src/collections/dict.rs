@@ -35,6 +35,7 @@ pub struct Dict {
     hasher: KeyHasher,
     len: usize,
     bytes: usize,
+    moved: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -54,7 +55,7 @@ struct Apart {
 
 impl Dict {
     pub fn new(hasher: KeyHasher) -> Self {
-        Self { pages: Directory::new(Arc::new(Page::new(0, 0))), hasher, len: 0, bytes: 0 }
+        Self { pages: Directory::new(Arc::new(Page::new(0, 0))), hasher, len: 0, bytes: 0, moved: 0 }
     }
 
     #[inline]
@@ -81,6 +82,12 @@ impl Dict {
         self.pages
             .parts
             .truncate(self.pages.parts.len().saturating_sub(allocations.div_ceil(PAGE_ALLOCATIONS)));
+    }
+
+    /// How many records it has moved to new pages. Pages fill evenly, so that work comes in waves.
+    #[inline]
+    pub fn moved(&self) -> usize {
+        self.moved
     }
 
     pub fn hasher(&self) -> &KeyHasher {
@@ -137,6 +144,7 @@ impl Dict {
         let page = Arc::make_mut(&mut self.pages.parts[number]);
         page.remove(hash, bucket, way);
         if page.is_wasteful() || page.index.is_sparse() {
+            self.moved += page.index.len as usize;
             *page = page.rebuilt(page.index.depth, page.index.len as usize, &self.hasher, all);
         }
         // Pages never merge, so a dictionary that has lost nearly everything starts over.
@@ -187,6 +195,7 @@ impl Dict {
         let (number, hasher) = (self.pages.number_at(at), &self.hasher);
         let page = &*self.pages.parts[number];
         let (len, depth) = (page.index.len as usize, page.index.depth);
+        self.moved += len;
         let is_large =
             len >= MAX_PAGE_RECORDS || page.records.len() - page.dead_bytes > MAX_PAGE_BYTES * 3 / 4;
         if !is_large || depth == MAX_DEPTH {

@@ -22,6 +22,7 @@ pub use hash::Hash;
 pub use list::{End, List};
 pub use members::{Detail, Member, Members};
 pub use pack::Pack;
+use seawall_wire::error::CommandError;
 pub use sequence::Sequence;
 pub use set::Set;
 pub use sorted_set::{Scored, SortedSet};
@@ -29,7 +30,7 @@ pub use sorted_set::{Scored, SortedSet};
 use crate::key::KeyHasher;
 use crate::log::Malformed;
 use crate::memory::{MAX_PACK_BYTES, NewItem};
-use crate::value::{Object, Type};
+use crate::value::{Object, Type, Value};
 
 /// About how much of a large value travels in one piece.
 pub const PIECE_BYTES: usize = 32 << 10;
@@ -95,8 +96,13 @@ impl<C> Clone for View<'_, C> {
 
 impl<C> Copy for View<'_, C> {}
 
-impl<C: Collection> View<'_, C> {
+impl<'a, C: Collection> View<'a, C> {
     pub const EMPTY: Self = Self::Packed(Pack(&[]));
+
+    #[inline]
+    pub fn of(value: Option<Value<'a>>) -> Result<Self, CommandError> {
+        value.map_or(Ok(Self::EMPTY), Value::view)
+    }
 
     #[inline]
     pub fn is_empty(self) -> bool {

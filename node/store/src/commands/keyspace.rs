@@ -7,7 +7,6 @@ use seawall_wire::resp::Reply;
 use seawall_wire::slot::Slot;
 
 use super::Outcome;
-use crate::collections::{Builder, Collection};
 use crate::db::{Call, Db};
 use crate::events::Class;
 use crate::key::Key;
@@ -123,18 +122,6 @@ pub fn copy(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     }
     reply.int(is_copied.into());
     Ok(())
-}
-
-/// Replaces whatever is at `key` with a new collection, or deletes it if that is empty.
-pub fn store<C: Collection>(db: &mut Db<'_>, key: Key<'_>, event: &str, mut built: Builder<'_, C>) {
-    let mut entry = db.entry(key);
-    match built.take(key.bytes) {
-        Some(value) => {
-            entry.put(value, None);
-            entry.announce(C::TYPE.class(), event);
-        }
-        None => _ = entry.delete_and_announce(),
-    }
 }
 
 /// The request's `index`th key in a database, locked. It must not be the first key itself.

@@ -3,8 +3,21 @@
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{MAX_BULK_BYTES, Reply};
 
-use super::{Outcome, string};
+use super::Outcome;
 use crate::db::{Call, Db};
+use crate::job::{self, Job, Length, Pace, Product, Sources, cost};
+use crate::value::{Str, Value};
+
+/// A row of the table may be too long for one step.
+const COLUMNS_AT_ONCE: usize = 16 << 10;
+const CELL_WORK: usize = 3;
+
+struct Lcs {
+    only_len: bool,
+    indexes: bool,
+    with_len: bool,
+    min_len: i64,
+}
 
 /// Bytes that follow each other in both strings.
 struct Stretch {
@@ -14,11 +27,17 @@ struct Stretch {
 }
 
 pub fn lcs(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
-    let mut read = |index| match string::read(db, call, index) {
-        Ok(string) => Ok(string.map_or(Vec::new(), |string| string.to_bytes().into_owned())),
-        Err(_) => Err(CommandError::new("ERR The specified keys must contain string values")),
-    };
-    let (first, second) = (read(0)?, read(1)?);
+    job::run(db, call, reply, 0..2, |sources| parse(call, strings(sources)?))
+}
+
+fn strings<'a>(sources: &Sources<'a>) -> Result<[Str<'a>; 2], CommandError> {
+    match [0, 1].map(|index| sources[index].map_or(Ok(Str::EMPTY), Value::string)) {
+        [Ok(first), Ok(second)] => Ok([first, second]),
+        _ => Err(CommandError::new("ERR The specified keys must contain string values")),
+    }
+}
+
+fn parse(call: &Call<'_>, [first, second]: [Str<'_>; 2]) -> Result<Lcs, CommandError> {
     let ([mut only_len, mut indexes, mut with_len], mut min_len, mut at) = ([false; 3], 0, 3);
     while at < call.len() {
         if call.is(at, "minmatchlen") && at + 1 < call.len() {
@@ -38,21 +57,45 @@ pub fn lcs(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
             "ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len",
         ));
     }
-    let mut stretches = common_stretches(&first, &second);
-    let total = stretches.iter().map(|stretch| stretch.len).sum();
-    if only_len {
-        reply.count(total);
-    } else if indexes {
-        stretches.retain(|stretch| stretch.len as i64 >= min_len);
-        reply.map(2);
-        reply.field("matches").array(stretches.len());
-        stretches.iter().for_each(|stretch| stretch.reply(with_len, reply));
-        reply.field("len").count(total);
-    } else {
-        let parts = stretches.iter().rev().map(|stretch| &first[stretch.in_first..][..stretch.len]);
-        reply.bulk_with(total, |out| parts.for_each(|part| out.push(part)));
+    Ok(Lcs { only_len, indexes, with_len, min_len })
+}
+
+impl Job for Lcs {
+    fn length(&self, sources: &Sources<'_>) -> Length {
+        let cells = |[first, second]: [Str<'_>; 2]| (first.len() + 1) * (second.len() + 1);
+        Length::of_work(strings(sources).map_or(0, cells) * CELL_WORK)
     }
-    Ok(())
+
+    async fn run(&self, sources: &Sources<'_>, pace: &Pace<'_>) -> Product {
+        let [first, second] = strings(sources)?;
+        let (first, second) = (joined(first, pace).await, joined(second, pace).await);
+        let mut stretches = common_stretches(&first, &second, pace).await;
+        let total = stretches.iter().map(|stretch| stretch.len).sum();
+        if self.only_len {
+            pace.reply(|reply| reply.count(total)).await;
+        } else if self.indexes {
+            stretches.retain(|stretch| stretch.len as i64 >= self.min_len);
+            pace.reply(|reply| reply.map(2)).await;
+            pace.reply(|reply| reply.field("matches").array(stretches.len())).await;
+            for stretch in &stretches {
+                pace.reply(|reply| stretch.reply(self.with_len, reply)).await;
+            }
+            pace.reply(|reply| reply.field("len").count(total)).await;
+        } else {
+            let parts = stretches.iter().rev().map(|stretch| &first[stretch.in_first..][..stretch.len]);
+            pace.reply(|reply| reply.bulk_with(total, |out| parts.for_each(|part| out.push(part)))).await;
+        }
+        Ok(None)
+    }
+}
+
+async fn joined(string: Str<'_>, pace: &Pace<'_>) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(string.len());
+    for part in string.slices(0..string.len()) {
+        bytes.extend_from_slice(&part);
+        pace.spend(cost::bytes(part.len())).await;
+    }
+    bytes
 }
 
 impl Stretch {
@@ -70,15 +113,19 @@ impl Stretch {
 }
 
 /// From the last to the first.
-fn common_stretches(first: &[u8], second: &[u8]) -> Vec<Stretch> {
-    // The size limit keeps the shorter string, and so every length, below 2^16.
-    let width = second.len() + 1;
-    let mut lengths = vec![0_u16; (first.len() + 1) * width];
-    for (row, a) in first.iter().enumerate() {
-        let (above, current) = lengths[row * width..][..2 * width].split_at_mut(width);
-        for (column, b) in second.iter().enumerate() {
-            current[column + 1] =
-                if a == b { above[column] + 1 } else { above[column + 1].max(current[column]) };
+async fn common_stretches(first: &[u8], second: &[u8], pace: &Pace<'_>) -> Vec<Stretch> {
+    // Only the last row of lengths is kept. The size limit keeps the shorter string, and so each, below 2^16.
+    let (mut lengths, width) = (Vec::<u16>::with_capacity(second.len()), second.len().div_ceil(8));
+    // A bit for each cell: whether the one above it is greater than the one to its left.
+    let mut goes_up = Vec::with_capacity(first.len() * width);
+    for &byte in first.iter().take_while(|_| !second.is_empty()) {
+        let (mut start, mut before) = (0, [0; 2]);
+        for columns in second.chunks(COLUMNS_AT_ONCE) {
+            let end = start + columns.len();
+            lengths.resize(lengths.len().max(end), 0);
+            before = fill(&mut lengths[start..end], before, byte, columns, &mut goes_up);
+            start = end;
+            pace.spend(cost::VISIT + columns.len() * CELL_WORK).await;
         }
     }
     let (mut stretches, mut i, mut j) = (Vec::<Stretch>::new(), first.len(), second.len());
@@ -88,11 +135,33 @@ fn common_stretches(first: &[u8], second: &[u8]) -> Vec<Stretch> {
                 stretches.pop_if(|last| (last.in_first, last.in_second) == (i, j)).map_or(0, |last| last.len);
             (i, j) = (i - 1, j - 1);
             stretches.push(Stretch { in_first: i, in_second: j, len: len + 1 });
-        } else if lengths[(i - 1) * width + j] > lengths[i * width + j - 1] {
+        } else if goes_up[(i - 1) * width + (j - 1) / 8] >> ((j - 1) % 8) & 1 == 1 {
             i -= 1;
         } else {
             j -= 1;
         }
+        pace.spend(CELL_WORK).await;
     }
     stretches
+}
+
+/// Moves some lengths down to the row of `byte`. It takes and returns the column before: its old length and its new.
+fn fill(
+    lengths: &mut [u16],
+    [mut diagonal, mut left]: [u16; 2],
+    byte: u8,
+    columns: &[u8],
+    goes_up: &mut Vec<u8>,
+) -> [u16; 2] {
+    for (lengths, columns) in lengths.chunks_mut(8).zip(columns.chunks(8)) {
+        let mut bits = 0;
+        for (bit, (length, &other)) in lengths.iter_mut().zip(columns).enumerate() {
+            let above = *length;
+            bits |= u8::from(above > left) << bit;
+            left = if byte == other { diagonal + 1 } else { above.max(left) };
+            (diagonal, *length) = (above, left);
+        }
+        goes_up.push(bits);
+    }
+    [diagonal, left]
 }

@@ -7,7 +7,7 @@ use seawall_wire::resp::{Args, Reply};
 
 use super::{Outcome, words};
 use crate::clock::Deadline;
-use crate::collections::{Collection, Detail, End, Member, Members, Sequence, View};
+use crate::collections::{Collection, Detail, End, List, Member, Members, Sequence, View};
 use crate::db::{Call, Db, Steps};
 use crate::key::Key;
 use crate::reply_limit::FRAMING_BYTES;
@@ -98,18 +98,44 @@ pub fn records<C: Sequence>(
     reply: &mut Reply,
     write: impl Fn(&[u8], &mut Reply) + 'static,
 ) -> Option<Steps> {
-    let mut step = move |view: View<'_, C>, reply: &mut Reply| {
-        let written = write_some(from.inward(view.records(ranks.clone())), reply, &write);
-        if from == End::Front {
-            ranks.start += written
-        } else {
-            ranks.end -= written
-        }
-        !ranks.is_empty()
-    };
+    let mut step =
+        move |view: View<'_, C>, reply: &mut Reply| write_inward(view, &mut ranks, from, reply, &write);
     // A pack is short enough for one step.
     let (true, View::Large(large)) = (step(view, reply), view) else { return None };
     Some(in_steps(large.clone(), move |large, reply| step(View::Large(large), reply)))
+}
+
+/// Writes what `head` does, and then the records of some ranks of a tree that belongs to no key.
+pub fn removed(
+    frozen: List,
+    mut ranks: Range<usize>,
+    from: End,
+    head: impl FnOnce(&mut Reply) + 'static,
+    write: impl Fn(&[u8], &mut Reply) + 'static,
+) -> Steps {
+    let mut head = Some(head);
+    in_steps(frozen, move |list, reply| {
+        head.take().into_iter().for_each(|head| head(reply));
+        write_inward(View::Large(list), &mut ranks, from, reply, &write)
+    })
+}
+
+/// Takes what it writes out of `ranks`, and returns whether any are left.
+#[inline]
+fn write_inward<C: Sequence>(
+    view: View<'_, C>,
+    ranks: &mut Range<usize>,
+    from: End,
+    reply: &mut Reply,
+    write: impl Fn(&[u8], &mut Reply),
+) -> bool {
+    let written = write_some(from.inward(view.records(ranks.clone())), reply, write);
+    if from == End::Front {
+        ranks.start += written
+    } else {
+        ranks.end -= written
+    }
+    ranks.start < ranks.end
 }
 
 /// `SRANDMEMBER key [count]`, and the like with an option that adds each member's detail.

@@ -6,6 +6,7 @@
 mod assign;
 mod bitmap;
 mod cache;
+mod combination;
 mod compare;
 mod counter;
 mod expire;

@@ -7,9 +7,10 @@ use std::time::Duration;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
 
-use super::{Outcome, words};
-use crate::collections::{Edit, End, List, Sequence, SortedSet, score};
-use crate::db::{Block, Call, Db};
+use super::{Outcome, listing, words};
+use crate::collections::{Collection, Edit, End, List, Sequence, SortedSet, View, score};
+use crate::db::{Authority, Block, Call, Db};
+use crate::job::MAX_CHANGES_AT_ONCE;
 use crate::key::Key;
 
 pub trait Pop: Sequence {
@@ -80,7 +81,8 @@ pub fn from<C: Pop>(
     let count = if let Array(count) | Nested(count) | KeyedNested(count) = shape { count } else { 1 };
     let (name, mut digits) = (C::NAMES[usize::from(end == End::Back)], NumBuffer::new());
     let command = [name.as_bytes(), key.bytes, count.format_into(&mut digits).as_bytes()];
-    db.entry(key).edit(name, &command, |edit: &mut Edit<'_, C>| {
+    let mut frozen = None;
+    let has_popped = db.entry(key).edit(name, &command, |edit: &mut Edit<'_, C>| {
         if edit.view().is_empty() {
             return false;
         }
@@ -94,15 +96,47 @@ pub fn from<C: Pop>(
             Array(_) => reply.array(ranks.len() * C::WIDTH),
             Nested(_) | KeyedNested(_) => reply.array(ranks.len()),
         }
-        for record in end.inward(edit.view().records(ranks.clone())) {
-            if C::WIDTH > 1 && matches!(shape, Nested(_) | KeyedNested(_)) {
-                reply.array(C::WIDTH);
+        match edit.view() {
+            View::Large(large) if ranks.len() > MAX_CHANGES_AT_ONCE => {
+                frozen = Some((List(large.tree().clone()), ranks.clone()));
             }
-            C::write(record, reply);
+            view => {
+                end.inward(view.records(ranks.clone())).for_each(|record| write::<C>(record, shape, reply))
+            }
         }
         C::remove(edit, ranks);
         true
-    })
+    })?;
+    if let Some((frozen, ranks)) = frozen {
+        write_many::<C>(db, frozen, ranks, end, shape, reply);
+    }
+    Ok(has_popped)
+}
+
+#[inline]
+fn write<C: Pop>(record: &[u8], shape: Shape, reply: &mut Reply) {
+    if C::WIDTH > 1 && matches!(shape, Shape::Nested(_) | Shape::KeyedNested(_)) {
+        reply.array(C::WIDTH);
+    }
+    C::write(record, reply);
+}
+
+#[cold]
+fn write_many<C: Pop>(
+    db: &mut Db<'_>,
+    frozen: List,
+    ranks: Range<usize>,
+    end: End,
+    shape: Shape,
+    reply: &mut Reply,
+) {
+    // Nobody reads the reply to a command from the log.
+    if db.context.authority == Authority::Replica {
+        return db.context.store.litter.discard(frozen.into_object());
+    }
+    let steps =
+        listing::removed(frozen, ranks, end, |_| {}, move |record, reply| write::<C>(record, shape, reply));
+    db.finish_write(steps, reply);
 }
 
 /// `BLPOP key... timeout`

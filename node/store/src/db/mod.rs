@@ -1,5 +1,6 @@
 //! One worker's use of the store, for one batch.
 
+mod again;
 mod blocking;
 mod bound;
 mod call;
@@ -9,12 +10,13 @@ mod lending;
 mod locks;
 mod room;
 mod ruled;
-mod searching;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use again::Progress;
+pub(crate) use again::Searching;
 pub(crate) use blocking::Block;
 pub use blocking::{Waiter, Wake};
 pub use bound::NOT_ON_REPLICA;
@@ -25,7 +27,6 @@ pub use lending::Lent;
 use parking_lot::MutexGuard;
 pub use room::Room;
 pub use ruled::{Rules, RulesCopy};
-pub(crate) use searching::Searching;
 use seawall_wire::command::{DataCommand, Flags};
 use seawall_wire::database::Database;
 use seawall_wire::error::CommandError;
@@ -36,7 +37,6 @@ use seawall_wire::topology::Epoch;
 use smallvec::SmallVec;
 
 use crate::clock::{Clock, Deadline};
-use crate::collections::tree::Search;
 use crate::collections::{Collection, View};
 use crate::entry::{self, Entry};
 use crate::events::Class;
@@ -69,8 +69,8 @@ pub enum Suspension {
     Steps(Steps),
     /// It has replied nothing. The timeout is `None` for no limit.
     Blocked(Arc<Waiter>, Option<Duration>),
-    /// It has replied and changed nothing. Run it again after [`Db::search_in_steps`].
-    Again(Box<Search>),
+    /// It has replied and changed nothing. Run it again after [`Db::go_on_from`].
+    Again(Progress),
 }
 
 /// What a change needs beside its slot.
@@ -119,7 +119,9 @@ pub struct Db<'s> {
     /// The waiter whose command is being run again.
     ticket: Option<u64>,
     suspension: Option<Suspension>,
-    searching: Searching,
+    may_run_again: bool,
+    /// What the present command did when it was last run.
+    progress: Option<Progress>,
 }
 
 impl<'s> Db<'s> {
@@ -158,7 +160,8 @@ impl<'s> Db<'s> {
             holder_until: None,
             ticket: None,
             suspension: None,
-            searching: Searching::AtOnce,
+            may_run_again: false,
+            progress: None,
         }
     }
 
@@ -376,6 +379,15 @@ impl<'s> Db<'s> {
                 .inspect_err(|_| reply.out.truncate(from))?;
         }
         Ok(())
+    }
+
+    /// Like [`Db::finish`] after a write, whose reply cannot be refused.
+    pub(crate) fn finish_write(&mut self, mut steps: Steps, reply: &mut Reply) {
+        while steps(self, reply) {
+            if !self.is_atomic {
+                return self.suspension = Some(Suspension::Steps(steps));
+            }
+        }
     }
 
     /// Visits the key that has this mark, if there is one. It must hold no slot.

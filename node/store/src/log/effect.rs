@@ -32,6 +32,8 @@ const TYPE_SHIFT: u8 = 4;
 #[derive(Clone, Copy)]
 pub enum Effect<'a> {
     Put(Item<'a>),
+    /// A `Put` of a large value that has been cut into pieces already.
+    Pieces(Type, Usage, Option<Deadline>, &'a [Bytes]),
     /// A `Put` of what another key of the slot holds. It is not used while any receiver is copying.
     Clone(&'a [u8]),
     Patch(Words<'a>),
@@ -206,6 +208,15 @@ impl Effect<'_> {
                     }
                 }
             },
+            Self::Pieces(value_type, usage, deadline, pieces) => {
+                for (index, piece) in pieces.iter().enumerate() {
+                    let head = match index {
+                        0 => Head { value_type, usage, deadline, ..Head::new(first, Kind::Open) },
+                        _ => Head::new(origin(false), Kind::Piece),
+                    };
+                    head.encode_piece(key, piece, index + 1 == pieces.len(), out);
+                }
+            }
             Self::Clone(source) => {
                 Head::new(first, Kind::Clone).encode(key, source.len(), out);
                 out.push(source);

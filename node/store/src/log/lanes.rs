@@ -169,6 +169,11 @@ impl<'s> Journal<'s> {
     }
 
     #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.logging
+    }
+
+    #[inline]
     pub fn started_a_run(&self) -> bool {
         self.started_a_run
     }

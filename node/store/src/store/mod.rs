@@ -23,6 +23,7 @@ use crate::events::{Class, Observer};
 use crate::eviction::Evictor;
 use crate::expiry::Dues;
 use crate::foreign::Foreign;
+use crate::job::Claims;
 use crate::key::{KeyHasher, KeyMark, KeyRef};
 use crate::litter::Litter;
 use crate::log::Lanes;
@@ -72,7 +73,8 @@ pub struct Store {
     pub(crate) dues: Dues,
     pub foreign: Box<Foreign>,
     pub(crate) slot_stats: SlotStats,
-    pub(crate) litter: Litter,
+    pub(crate) litter: Arc<Litter>,
+    pub(crate) claims: Arc<Claims>,
     pub(crate) observer: OnceLock<Arc<dyn Observer>>,
     observed: AtomicU16,
     /// Tells a key's requests each second, or 0 unless it is among the hottest.
@@ -121,7 +123,8 @@ impl Store {
             dues: Dues::default(),
             foreign: Box::default(),
             slot_stats: SlotStats::default(),
-            litter: Litter::default(),
+            litter: Arc::default(),
+            claims: Arc::default(),
             observer: OnceLock::new(),
             observed: AtomicU16::new(0),
             gauge: OnceLock::new(),

@@ -1,32 +1,7 @@
 //! Commands that search a long list in steps.
 
-use seawall_store::Suspension;
-use seawall_wire::command::{self, Command};
-use seawall_wire::resp::{OwnedArgs, Reply};
-
 use crate::replication::Replica;
-use crate::{Bench, numbered, readable};
-
-/// Returns the reply, and how many times `between` ran before it.
-fn in_steps(bench: &Bench, line: &str, mut between: impl FnMut(usize)) -> (String, usize) {
-    let (request, mut keys, mut search) = (OwnedArgs::from_iter(line.split(' ')), Vec::new(), None);
-    let spec = command::resolve(request.args()).unwrap();
-    let Command::Data(command) = spec.command else { unreachable!() };
-    bench.store.locate(0, spec, request.args(), &mut keys);
-    for step in 0.. {
-        let (mut db, mut reply) = (bench.open(0), Reply::default());
-        db.search_in_steps(search.take());
-        db.execute(command, request.args(), &keys, &mut reply).unwrap_or_else(|error| reply.error(&error));
-        let Some(Suspension::Again(begun)) = db.suspension() else {
-            return (readable(&reply.out.take_pieces().concat()), step);
-        };
-        assert!(reply.out.is_empty());
-        drop(db);
-        search = Some(begun);
-        between(step);
-    }
-    unreachable!()
-}
+use crate::{Bench, numbered};
 
 fn with_long_list() -> Bench {
     let bench = Bench::primary();
@@ -38,13 +13,13 @@ fn with_long_list() -> Bench {
 fn a_search_of_a_long_list_takes_effect_at_its_last_step_and_reaches_replicas() {
     let (bench, mut replica) = (with_long_list(), Replica::new(7));
     let push = |_| _ = bench.run("LPUSH list m149999");
-    let (rank, steps) = in_steps(&bench, "LPOS list last", push);
+    let (rank, steps) = bench.in_steps("LPOS list last", push);
     assert!(steps > 4 && rank == (150_000 + steps).to_string(), "{rank} after {steps}");
-    let (len, more) = in_steps(&bench, "LINSERT list AFTER last new", push);
+    let (len, more) = bench.in_steps("LINSERT list AFTER last new", push);
     assert!(more > 4 && len == (150_002 + steps + more).to_string(), "{len} after {more}");
-    let (removed, yet_more) = in_steps(&bench, "LREM list 0 m149999", push);
+    let (removed, yet_more) = bench.in_steps("LREM list 0 m149999", push);
     assert!(yet_more > 4 && removed == (1 + steps + more + yet_more).to_string(), "{removed}");
-    assert_eq!(in_steps(&bench, "LREM list -1 m149998", push), ("1".into(), 0));
+    assert_eq!(bench.in_steps("LREM list -1 m149998", push), ("1".into(), 0));
 
     replica.apply(&[bench.store.lanes().cut().concat().concat()]);
     let expected = format!("{} last new", numbered("m", 0..149_998));
@@ -56,7 +31,7 @@ fn a_search_follows_its_key_when_that_is_replaced() {
     for (change, expected) in [("DEL list", "0"), ("LTRIM list -1 -1", "1"), ("SET list 1", "-WRONGTYPE")] {
         let bench = with_long_list();
         let (reply, _) =
-            in_steps(&bench, "LREM list 0 last", |step| _ = (step == 3).then(|| bench.run(change)));
+            bench.in_steps("LREM list 0 last", |step| _ = (step == 3).then(|| bench.run(change)));
         assert!(reply.starts_with(expected), "{change}: {reply}");
     }
 }

@@ -1,7 +1,6 @@
 //! The store through its public interface, with no socket and no real clock.
 
 mod blocking;
-mod combinations;
 mod damage;
 mod fills;
 mod filters;
@@ -10,12 +9,14 @@ mod lists;
 mod memory;
 mod replication;
 mod rules;
+mod steps;
+mod storing;
 mod streams;
 mod transcripts;
 
-use seawall_store::{Authority, Clock, Config, Db, Store, Suspension, Sweep};
+use seawall_store::{Authority, Clock, Config, Db, KeyRef, Progress, Store, Suspension, Sweep};
 use seawall_wire::answers::Mode;
-use seawall_wire::command::{self, Command};
+use seawall_wire::command::{self, Command, DataCommand};
 use seawall_wire::resp::{OwnedArgs, Reply};
 use seawall_wire::time::Mono;
 
@@ -62,13 +63,58 @@ impl Bench {
     }
 
     fn call(&self, lane: usize, request: &OwnedArgs) -> (Reply, Option<Suspension>) {
-        let (mut keys, mut reply) = (Vec::new(), Reply::default());
-        let spec = command::resolve(request.args()).unwrap();
-        let Command::Data(command) = spec.command else { panic!("{} is not for the store", spec.name) };
-        self.store.locate(0, spec, request.args(), &mut keys);
-        let mut db = self.open(lane);
+        self.call_on(self.open(lane), request)
+    }
+
+    fn call_on(&self, mut db: Db<'_>, request: &OwnedArgs) -> (Reply, Option<Suspension>) {
+        let ((command, keys), mut reply) = (self.locate(request), Reply::default());
         db.execute(command, request.args(), &keys, &mut reply).unwrap_or_else(|error| reply.error(&error));
         (reply, db.suspension())
+    }
+
+    fn locate(&self, request: &OwnedArgs) -> (DataCommand, Vec<KeyRef>) {
+        let (spec, mut keys) = (command::resolve(request.args()).unwrap(), Vec::new());
+        let Command::Data(command) = spec.command else { panic!("{} is not for the store", spec.name) };
+        self.store.locate(0, spec, request.args(), &mut keys);
+        (command, keys)
+    }
+
+    /// Runs a command that may have to be run again, as a node does.
+    fn go_on(&self, line: &str, progress: Option<Progress>) -> (Reply, Option<Suspension>) {
+        let mut db = self.open(0);
+        db.allow_again(true);
+        db.go_on_from(progress);
+        self.call_on(db, &line.split(' ').collect())
+    }
+
+    /// Runs a command in steps, and `between` before each but the first. Returns its reply, and how often that was.
+    fn in_steps(&self, line: &str, mut between: impl FnMut(usize)) -> (String, usize) {
+        let ((mut reply, mut suspension), mut count) = (self.go_on(line, None), 0);
+        while let Some(unfinished) = suspension.take() {
+            between(count);
+            count += 1;
+            match unfinished {
+                Suspension::Again(progress) => {
+                    assert!(reply.out.is_empty());
+                    (reply, suspension) = self.go_on(line, Some(progress));
+                }
+                Suspension::Steps(mut steps) => {
+                    suspension = steps(&mut self.open(0), &mut reply).then_some(Suspension::Steps(steps));
+                }
+                Suspension::Blocked(..) => panic!("{line} blocks"),
+            }
+        }
+        (readable(&reply.out.take_pieces().concat()), count)
+    }
+
+    /// Runs a command in one step, as a transaction does.
+    fn atomically(&self, line: &str) -> String {
+        let mut db = self.open(0);
+        db.begin_atomic([]);
+        let (mut reply, None) = self.call_on(db, &line.split(' ').collect()) else {
+            panic!("{line} went in steps")
+        };
+        readable(&reply.out.take_pieces().concat())
     }
 
     fn run_on(&self, lane: usize, line: &str) -> String {

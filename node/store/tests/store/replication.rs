@@ -94,7 +94,7 @@ fn draw(random: &mut Rng, now_ms: i64) -> String {
     line
 }
 
-fn contents(bench: &Bench) -> Vec<String> {
+pub fn contents(bench: &Bench) -> Vec<String> {
     let sorted = |text: String, width: usize| {
         let words: Vec<_> = text.split(' ').collect();
         let mut groups: Vec<_> = words.chunks(width).map(|group| group.join(" ")).collect();

@@ -163,11 +163,17 @@ impl Groups {
         serial
     }
 
-    /// Returns how many pending entries went with it.
-    pub fn remove_consumer(&mut self, group: Group, name: &[u8]) -> usize {
-        let Some([serial, ..]) = self.consumers.remove(&group.key(&[], name)) else { return 0 };
+    /// Its pending entries go with it.
+    pub fn remove_consumer(&mut self, group: Group, name: &[u8]) {
+        let Some([serial, ..]) = self.consumers.remove(&group.key(&[], name)) else { return };
         self.names.remove(&group.key(&[serial], name));
-        let ranks = self.owned.starting_with(&group.key(&[serial], b""));
+        self.remove_owned(group, serial, usize::MAX);
+    }
+
+    /// Removes up to `count` of a consumer's pending entries, and returns how many that was.
+    pub fn remove_owned(&mut self, group: Group, consumer: u64, count: usize) -> usize {
+        let all = self.owned.starting_with(&group.key(&[consumer], b""));
+        let ranks = all.start..all.start + all.len().min(count);
         self.owned
             .range(ranks.clone())
             .for_each(|(key, _)| _ = self.pending.remove(&group.id_key(None, id_in(key))));

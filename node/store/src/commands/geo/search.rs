@@ -1,13 +1,24 @@
 //! The places within a circle or a box.
 
+use std::ops::Range;
+
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Reply};
 
 use super::earth::{Point, Shape};
 use super::{parse_point, parse_unit, write_distance, write_point};
-use crate::collections::{Builder, End, Scored, SortedSet, View};
-use crate::commands::{Outcome, keyspace, words};
+use crate::collections::{End, Scored, SortedSet, View};
+use crate::commands::sorted_set::{build, by_score};
+use crate::commands::{Outcome, words};
 use crate::db::{Call, Db};
+use crate::events::Class;
+use crate::job::{self, Job, Length, Pace, Pile, Product, Sources, Target, cost};
+
+/// Of decoding a point and measuring its distance.
+const REACH_WORK: usize = 200;
+
+/// A place after its distance, in the query's unit.
+type Found<'a> = (f64, Scored<'a>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -147,32 +158,38 @@ impl Query {
         [self.with_distance, self.with_score, self.with_point].into_iter().map(usize::from).sum()
     }
 
-    /// Each place after its distance, in the query's unit.
-    fn find<'a>(&self, set: View<'a, SortedSet>) -> Vec<(f64, Scored<'a>)> {
-        let Some((centre, (shape, unit))) = self.centre.zip(self.shape) else { return Vec::new() };
-        let (rank, count) =
-            (|at: u64| set.partition_point(|(score, _)| score < at as f64), self.count.unwrap_or(usize::MAX));
-        let near = shape
-            .cover(centre)
-            .into_iter()
-            .flat_map(|scores| set.range(rank(scores.start)..rank(scores.end)));
-        let inside = near.filter_map(|place| Some((shape.reach(centre, Point::of(place.0))? / unit, place)));
-        let mut found: Vec<_> = inside.take(if self.takes_any { count } else { usize::MAX }).collect();
-        if let Some(order) = self.order.or((self.count.is_some() && !self.takes_any).then_some(End::Front)) {
-            let compare = |one: &(f64, Scored<'_>), other: &(f64, Scored<'_>)| {
-                let (one, other) = if order == End::Front { (one, other) } else { (other, one) };
-                one.partial_cmp(other).expect("no distance or score is NaN")
-            };
-            if count < found.len() {
-                found.select_nth_unstable_by(count, compare);
-                found.truncate(count);
+    /// The ranks of all the places inside the area, and of some near it.
+    fn near(&self, set: View<'_, SortedSet>) -> Vec<Range<usize>> {
+        let Some((centre, (shape, _))) = self.centre.zip(self.shape) else { return Vec::new() };
+        let rank = |at: u64| set.partition_point(|(score, _)| score < at as f64);
+        shape.cover(centre).into_iter().map(|scores| rank(scores.start)..rank(scores.end)).collect()
+    }
+
+    /// Those that are inside, in the order of their scores.
+    async fn find<'a>(
+        &self,
+        set: View<'a, SortedSet>,
+        near: &[Range<usize>],
+        pace: &Pace<'_>,
+    ) -> Pile<Found<'a>> {
+        let mut found = Pile::new(pace);
+        let Some((centre, (shape, unit))) = self.centre.zip(self.shape) else { return found };
+        let enough = self.count.filter(|_| self.takes_any);
+        for ranks in near {
+            for place in set.range(ranks.clone()) {
+                if let Some(metres) = shape.reach(centre, Point::of(place.0)) {
+                    found.push((metres / unit, place));
+                    if Some(found.len()) == enough {
+                        return found;
+                    }
+                }
+                pace.spend(REACH_WORK).await;
             }
-            found.sort_unstable_by(compare);
         }
         found
     }
 
-    fn write(&self, (distance, (score, member)): (f64, Scored<'_>), reply: &mut Reply) {
+    fn write(&self, (distance, (score, member)): Found<'_>, reply: &mut Reply) {
         if self.details() > 0 {
             reply.array(1 + self.details());
         }
@@ -189,23 +206,64 @@ impl Query {
     }
 }
 
+struct Search {
+    query: Query,
+    near: Vec<Range<usize>>,
+    target: Option<Target>,
+}
+
+impl Job for Search {
+    fn target(&self) -> Option<Target> {
+        self.target
+    }
+
+    fn length(&self, _: &Sources<'_>) -> Length {
+        // Measuring a distance counts as much again.
+        let places: usize = self.near.iter().map(Range::len).sum();
+        Length::of_elements(2 * places).unless_it_ends_early(self.query.takes_any)
+    }
+
+    async fn run(&self, sources: &Sources<'_>, pace: &Pace<'_>) -> Product {
+        let query = &self.query;
+        let found = query.find(View::of(sources[0])?, &self.near, pace).await;
+        let len = found.len().min(query.count.unwrap_or(usize::MAX));
+        let places = match query.order.or((query.count.is_some() && !query.takes_any).then_some(End::Front)) {
+            Some(order) => {
+                let compare = move |one: &Found<'_>, other: &Found<'_>| {
+                    let (one, other) = if order == End::Front { (one, other) } else { (other, one) };
+                    one.partial_cmp(other).expect("no distance or score is NaN")
+                };
+                either::Left(found.sorted(len, compare, pace).await)
+            }
+            None => either::Right(found.into_items()),
+        };
+        if self.target.is_none() {
+            pace.reply(|reply| reply.array(len)).await;
+            for place in places {
+                pace.charge(query.details() * 2 * cost::WRITE);
+                pace.reply(|reply| query.write(place, reply)).await;
+            }
+            return Ok(None);
+        }
+        let mut scored = Pile::new(pace);
+        for (distance, (score, member)) in places {
+            scored.push((if query.stores_distance { distance } else { score }, member));
+            pace.spend(cost::VISIT).await;
+        }
+        Ok(Some(build(scored.sorted(len, by_score, pace).await, pace).await))
+    }
+}
+
 pub fn run(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply, form: Form, may_store: bool) -> Outcome {
-    let mut result = Builder::<SortedSet>::new(db);
-    let set = db.view(call.key(usize::from(form == Form::Search && may_store)))?;
-    let query = Query::parse(call.args, set, form, may_store)?;
-    let found = query.find(set);
-    let Some(word) = query.destination else {
-        reply.array(found.len());
-        found.into_iter().for_each(|place| query.write(place, reply));
-        return Ok(());
-    };
-    let index = call.keys.iter().position(|key| key.word as usize == word).ok_or(CommandError::SYNTAX)?;
-    let stored = |(distance, (score, member))| (if query.stores_distance { distance } else { score }, member);
-    let mut scored: Vec<Scored<'_>> = found.into_iter().map(stored).collect();
-    scored.sort_unstable_by(|one, other| one.partial_cmp(other).expect("no score is NaN"));
-    reply.count(scored.len());
-    result.edit(|result| scored.into_iter().for_each(|scored| result.push(scored)));
-    let event = if form == Form::Search { "geosearchstore" } else { "georadiusstore" };
-    keyspace::store(db, call.key(index), event, result);
-    Ok(())
+    let source = usize::from(form == Form::Search && may_store);
+    job::run(db, call, reply, source..source + 1, |sources| {
+        let set = View::of(sources[0])?;
+        let query = Query::parse(call.args, set, form, may_store)?;
+        let event = if form == Form::Search { "geosearchstore" } else { "georadiusstore" };
+        let target = |word| {
+            let key = call.keys.iter().position(|key| key.word as usize == word).ok_or(CommandError::SYNTAX);
+            key.map(|key| Target { key, class: Class::SORTED_SET, event })
+        };
+        Ok(Search { target: query.destination.map(target).transpose()?, near: query.near(set), query })
+    })
 }

@@ -5,15 +5,17 @@
 use std::ops::Range;
 
 use seawall_wire::error::CommandError;
-use seawall_wire::resp::{Args, Reply};
+use seawall_wire::resp::{Args, OwnedArgs, Reply};
 use smallvec::SmallVec;
 
 use crate::collections::pack::{push_number, take_number};
 use crate::collections::tree::{Query, Ranks};
-use crate::collections::{Edit, End, List, View};
+use crate::collections::{Collection, Edit, End, List, View};
 use crate::commands::{Outcome, listing, words};
 use crate::db::{Authority, Call, Db, Searching};
 use crate::entry::Entry;
+use crate::events::Class;
+use crate::job::{self, Built, Job, MAX_CHANGES_AT_ONCE, Pace, Product, Sources, Target, cost};
 use crate::log::Words;
 
 fn or_all(limit: i64) -> usize {
@@ -140,10 +142,22 @@ pub fn remove(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
     }
     let count = words::signed(&call[2])?;
     let query = Query { from: end_by(count), limit: or_all(count), ..Query::first(&call[3]) };
-    with_found(db, call, query, |entry, mut ranks| {
-        ranks.sort_unstable();
-        let runs = ranks.chunk_by(|rank, next| rank + 1 == *next).map(|run| run[0]..run[0] + run.len());
-        let runs = SmallVec::<_, 4>::from_iter(runs);
+    let remove_many = |db: &mut Db<'_>, reply: &mut Reply| {
+        let (key, element) = (call[1].to_vec(), call[3].to_vec());
+        let removal = Removal { key, element, from: query.from, limit: query.limit };
+        job::run(db, call, reply, 0..1, |sources| View::<List>::of(sources[0]).map(|_| removal))
+    };
+    if db.is_storing() {
+        return remove_many(db, reply);
+    }
+    let most = if db.may_run_again() { MAX_CHANGES_AT_ONCE } else { usize::MAX - 1 };
+    let mut is_many = false;
+    with_found(db, call, Query { limit: query.limit.min(most + 1), ..query }, |entry, mut ranks| {
+        is_many = ranks.len() > most;
+        if is_many {
+            return Ok(());
+        }
+        let runs = into_runs(&mut ranks);
         if is_long(&entry) {
             remove(entry, &runs, Words(&[b"lrem", &call[1], b"at", &encode_runs(&runs)], Args::EMPTY))?;
         } else {
@@ -151,7 +165,59 @@ pub fn remove(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
         }
         reply.count(ranks.len());
         Ok(())
-    })
+    })?;
+    if is_many { remove_many(db, reply) } else { Ok(()) }
+}
+
+/// An `LREM` that finds too many to remove in one step.
+struct Removal {
+    key: Vec<u8>,
+    element: Vec<u8>,
+    from: End,
+    limit: usize,
+}
+
+impl Job for Removal {
+    const IS_EDIT: bool = true;
+
+    fn target(&self) -> Option<Target> {
+        Some(Target { key: 0, class: Class::LIST, event: "lrem" })
+    }
+
+    async fn run(&self, sources: &Sources<'_>, pace: &Pace<'_>) -> Product {
+        let list = match View::<List>::of(sources[0])? {
+            View::Large(large) => large.clone(),
+            View::Packed(pack) => List::from_pack(pack, pace.hasher.clone()),
+        };
+        let (mut rest, mut ranks, mut count) = (pace.keep(list.clone().into_object()), Vec::new(), 0);
+        let is_slight = |count| Built::is_slight(list.footprint(), count);
+        for (rank, element) in self.from.inward(list.0.range(0..list.0.len()).enumerate()) {
+            if *element == *self.element {
+                let at = if self.from == End::Front { rank - count } else { rank };
+                List::of_mut(&mut rest).expect("it began as a list").0.remove(at..at + 1);
+                ranks.extend(is_slight(count).then_some(rank));
+                count += 1;
+                if count == self.limit {
+                    break;
+                }
+                pace.charge(cost::INSERT);
+            }
+            pace.spend(cost::VISIT + cost::bytes(element.len().min(self.element.len()))).await;
+        }
+        if count == 0 {
+            pace.reply(|reply| reply.count(0)).await;
+            return Ok(None);
+        }
+        let command = is_slight(count).then(|| {
+            OwnedArgs::from_iter([b"lrem", &self.key[..], b"at", &encode_runs(&into_runs(&mut ranks))])
+        });
+        Ok(Some(Built::edited((count < list.0.len()).then(|| rest.into_inner()), count, command)))
+    }
+}
+
+fn into_runs(ranks: &mut [usize]) -> SmallVec<Range<usize>, 4> {
+    ranks.sort_unstable();
+    ranks.chunk_by(|rank, next| rank + 1 == *next).map(|run| run[0]..run[0] + run.len()).collect()
 }
 
 /// Each run of ranks is its distance from the one before, and its length.

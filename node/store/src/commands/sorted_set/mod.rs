@@ -1,7 +1,9 @@
 //! Sorted sets.
 
-pub mod combine;
+mod combine;
 mod range;
+
+use std::cmp::Ordering;
 
 use range::{By, Query};
 use seawall_wire::command::table::SortedSetCommand;
@@ -9,11 +11,12 @@ use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Reply};
 use smallvec::SmallVec;
 
+use super::combination::Operation::{Difference, Intersection, Union};
 use super::pop::{self, Shape};
-use super::set::Operation::{Difference, Intersection, Union};
 use super::{Outcome, listing, scan, words};
-use crate::collections::{Edit, End, SortedSet};
+use crate::collections::{Builder, Edit, End, Scored, SortedSet};
 use crate::db::{Call, Db};
+use crate::job::{Built, Pace, cost};
 
 const ENDS: [&str; 2] = ["min", "max"];
 
@@ -42,7 +45,7 @@ pub fn run(command: SortedSetCommand, db: &mut Db<'_>, call: &Call<'_>, reply: &
         C::ZRevRangeByScore => fixed(By::Score, Back)?.reply(db, call, reply)?,
         C::ZRangeByLex => fixed(By::Name, Front)?.reply(db, call, reply)?,
         C::ZRevRangeByLex => fixed(By::Name, Back)?.reply(db, call, reply)?,
-        C::ZRangeStore => reply.count(Query::parse(call.from(3), None, true)?.store(db, call)?),
+        C::ZRangeStore => Query::parse(call.from(3), None, true)?.store(db, call, reply)?,
         C::ZRemRangeByRank => reply.count(fixed(By::Rank, Front)?.remove(db, call, "zremrangebyrank")?),
         C::ZRemRangeByScore => reply.count(fixed(By::Score, Front)?.remove(db, call, "zremrangebyscore")?),
         C::ZRemRangeByLex => reply.count(fixed(By::Name, Front)?.remove(db, call, "zremrangebylex")?),
@@ -64,6 +67,23 @@ pub fn run(command: SortedSetCommand, db: &mut Db<'_>, call: &Call<'_>, reply: &
         C::ZInterCard => combine::count_common(db, call, reply)?,
     }
     Ok(())
+}
+
+/// The order of a sorted set.
+#[inline]
+pub fn by_score(one: &Scored<'_>, other: &Scored<'_>) -> Ordering {
+    one.partial_cmp(other).expect("no score is NaN")
+}
+
+/// A sorted set of members that come in its order.
+pub async fn build(sorted: impl Iterator<Item = Scored<'_>>, pace: &Pace<'_>) -> Built {
+    let (mut set, mut len): (Builder<'_, SortedSet>, _) = (pace.builder(), 0);
+    for scored in sorted {
+        let moved = set.add(|set| set.push(scored));
+        len += 1;
+        pace.spend(cost::INSERT + moved * cost::MOVE + cost::bytes(2 * scored.1.len())).await;
+    }
+    Built::of(set, len)
 }
 
 fn score_or_null(score: Option<f64>, reply: &mut Reply) {

@@ -5,9 +5,11 @@ use std::ops::Range;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::{Args, Reply};
 
-use crate::collections::{Builder, Detail, Edit, End, SortedSet, View, score};
-use crate::commands::{Outcome, keyspace, listing, words};
+use crate::collections::{Detail, Edit, End, SortedSet, View, score};
+use crate::commands::{Outcome, listing, words};
 use crate::db::{Call, Db, Steps};
+use crate::events::Class;
+use crate::job::{self, Job, Length, Pace, Product, Sources, Target, elements_in};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum By {
@@ -139,13 +141,8 @@ impl<'a> Query<'a> {
         db.finish(steps, start, reply)
     }
 
-    pub fn store(&self, db: &mut Db<'_>, call: &Call<'_>) -> Result<usize, CommandError> {
-        let mut result = Builder::<SortedSet>::new(db);
-        let set = db.view(call.key(1))?;
-        let ranks = self.ranks(set);
-        result.edit(|result| set.range(ranks.clone()).for_each(|scored| result.push(scored)));
-        keyspace::store(db, call.key(0), "zrangestore", result);
-        Ok(ranks.len())
+    pub fn store(&self, db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+        job::run(db, call, reply, 1..2, |sources| Ok(Excerpt(self.ranks(View::of(sources[0])?))))
     }
 
     pub fn remove(&self, db: &mut Db<'_>, call: &Call<'_>, event: &str) -> Result<usize, CommandError> {
@@ -157,7 +154,26 @@ impl<'a> Query<'a> {
     }
 }
 
-pub fn list(
+/// Stores the members of these ranks.
+struct Excerpt(Range<usize>);
+
+impl Job for Excerpt {
+    fn target(&self) -> Option<Target> {
+        Some(Target { key: 0, class: Class::SORTED_SET, event: "zrangestore" })
+    }
+
+    fn length(&self, sources: &Sources<'_>) -> Length {
+        let (all, len) =
+            (elements_in(sources[0]), View::<SortedSet>::of(sources[0]).map_or(0, |set| set.len()));
+        Length::of_elements(self.0.len() * (all / len.max(1)))
+    }
+
+    async fn run(&self, sources: &Sources<'_>, pace: &Pace<'_>) -> Product {
+        Ok(Some(super::build(View::<SortedSet>::of(sources[0])?.range(self.0.clone()), pace).await))
+    }
+}
+
+fn list(
     set: View<'_, SortedSet>,
     ranks: Range<usize>,
     from: End,

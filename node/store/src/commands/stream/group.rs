@@ -3,14 +3,20 @@
 use core::fmt::NumBuffer;
 
 use seawall_wire::error::CommandError;
+use seawall_wire::resp::{OwnedArgs, Reply};
 
-use super::{bad_subcommand, change, clock_words, ids, no_group, stream_in};
+use super::pending::ROW_WORK;
+use super::{bad_subcommand, change, clock_words, ids, no_group, stream_in, stream_of};
 use crate::collections::stream::{Group, Id, Stream};
 use crate::commands::Outcome;
 use crate::db::{Call, Db};
 use crate::events::Class;
-use crate::value::Object;
+use crate::job::{self, Built, Job, MAX_CHANGES_AT_ONCE, Pace, Product, Sources, Target};
+use crate::memory::Item;
+use crate::value::{Object, Value};
 
+const DELETED_CONSUMER: &str = "xgroup-delconsumer";
+const ROWS_AT_ONCE: usize = 64;
 const NO_STREAM: CommandError = CommandError::new(
     "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use the MKSTREAM \
      option to create an empty stream automatically.",
@@ -95,17 +101,65 @@ pub fn create_consumer(db: &mut Db<'_>, call: &Call<'_>) -> Result<bool, Command
     Ok(true)
 }
 
-/// `XGROUP DELCONSUMER key group consumer`. Returns how many pending entries it had.
-pub fn delete_consumer(db: &mut Db<'_>, call: &Call<'_>) -> Result<usize, CommandError> {
-    let mut entry = db.entry(call.key(0));
-    let stream = stream_in(entry.item())?.ok_or(NO_STREAM)?;
-    let group = named(stream, call)?;
-    if stream.groups().consumer(group, &call[4]).is_none() {
-        return Ok(0);
+/// `XGROUP DELCONSUMER key group consumer` replies with how many pending entries it had.
+pub fn delete_consumer(db: &mut Db<'_>, call: &Call<'_>, reply: &mut Reply) -> Outcome {
+    let find = |value: Option<Value<'_>>| {
+        let stream = stream_of(value)?.ok_or(NO_STREAM)?;
+        let (groups, group) = (stream.groups(), named(stream, call)?);
+        let consumer = groups.consumer(group, &call[4]);
+        Ok((group, consumer.map(|it| (it.serial, groups.count_pending(group, Some(it.serial))))))
+    };
+    let found = find(db.entry(call.key(0)).into_item().map(Item::value));
+    if db.is_storing()
+        || db.may_run_again() && matches!(found, Ok((_, Some((_, count)))) if count > MAX_CHANGES_AT_ONCE)
+    {
+        return job::run(db, call, reply, 0..1, |sources| {
+            find(sources[0]).map(|(group, consumer)| Dismissal {
+                request: call.iter().collect(),
+                group,
+                consumer,
+            })
+        });
     }
-    let count = change(&mut entry, call.args, |stream| stream.groups_mut().remove_consumer(group, &call[4]));
-    entry.announce(Class::STREAM, "xgroup-delconsumer");
-    Ok(count)
+    let (group, consumer) = found?;
+    if consumer.is_some() {
+        let mut entry = db.entry(call.key(0));
+        change(&mut entry, call.args, |stream| stream.groups_mut().remove_consumer(group, &call[4]));
+        entry.announce(Class::STREAM, DELETED_CONSUMER);
+    }
+    reply.count(consumer.map_or(0, |(_, count)| count));
+    Ok(())
+}
+
+/// The deletion of a consumer that has too many pending entries for one step.
+struct Dismissal {
+    request: OwnedArgs,
+    group: Group,
+    /// Its serial number, and how many those are.
+    consumer: Option<(u64, usize)>,
+}
+
+impl Job for Dismissal {
+    const IS_EDIT: bool = true;
+
+    fn target(&self) -> Option<Target> {
+        Some(Target { key: 0, class: Class::STREAM, event: DELETED_CONSUMER })
+    }
+
+    async fn run(&self, sources: &Sources<'_>, pace: &Pace<'_>) -> Product {
+        let Some(((serial, count), stream)) = self.consumer.zip(stream_of(sources[0])?) else {
+            pace.reply(|reply| reply.count(0)).await;
+            return Ok(None);
+        };
+        let mut rest = pace.keep(Object::Stream(stream.clone()));
+        let Object::Stream(changed) = &mut *rest else { unreachable!("it began as a stream") };
+        while let removed @ 1.. = changed.groups_mut().remove_owned(self.group, serial, ROWS_AT_ONCE) {
+            pace.spend(2 * removed * ROW_WORK).await;
+        }
+        changed.groups_mut().remove_consumer(self.group, &self.request.args()[4]);
+        let command = Built::is_slight(stream.footprint(), count).then(|| self.request.clone());
+        Ok(Some(Built::edited(Some(rest.into_inner()), count, command)))
+    }
 }
 
 /// `XACK key group id...`

@@ -1,82 +1,19 @@
-//! `XPENDING` and `XINFO`.
-
-use core::fmt::NumBuffer;
+//! `XINFO`.
 
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
 
 use super::pager::{write_entry, write_id};
-use super::{Pager, bad_subcommand, group, group_in, ids, stream_in};
+use super::pending::write_pending;
+use super::{Pager, bad_subcommand, group, stream_in};
 use crate::clock::Clock;
 use crate::collections::End;
-use crate::collections::stream::{Group, Groups, Id, Pending, Stream};
+use crate::collections::stream::{Group, Id, Stream};
 use crate::commands::Outcome;
 use crate::commands::listing::write_some;
 use crate::db::{Call, Db};
 
 const DEFAULT_COUNT: usize = 10;
-
-/// `XPENDING key group [[IDLE ms] start end count [consumer]]`
-pub fn pending(db: &mut Db<'_>, call: &Call<'_>, pager: &mut Pager<'_>) -> Outcome {
-    let (now, names) = (db.clock().shard_ms, [&call[1], &call[2]]);
-    if call.len() == 3 {
-        let (stream, group) = group_in(db.read(call.key(0)), names, "")?;
-        summarise(stream.groups(), group, pager.reply());
-        return Ok(());
-    }
-    let (min_idle_ms, words) = match call.len() {
-        6..=9 if call.is(3, "idle") => (call.int(4)?, call.from(5)),
-        6..=9 => (0, call.from(3)),
-        _ => return Err(CommandError::SYNTAX),
-    };
-    if words.len() < 3 {
-        return Err(CommandError::SYNTAX);
-    }
-    let (count, ids) = (words.int(2)?.max(0) as usize, ids::interval(&words[0], &words[1])?);
-    let (stream, group) = group_in(db.read(call.key(0)), names, "")?;
-    let found: Vec<Pending> = match words.get(3).map(|name| stream.groups().consumer(group, name)) {
-        Some(None) => Vec::new(),
-        consumer => {
-            let all = stream.groups().pending(group, consumer.flatten().map(|consumer| consumer.serial), ids);
-            all.filter(|pending| pending.idle_ms(now) >= min_idle_ms).take(count).collect()
-        }
-    };
-    pager.list(stream, found.len(), move |stream, left, reply| {
-        write_some(found[left].iter(), reply, |&pending, reply| {
-            let name = stream.groups().name_of(group, pending.consumer);
-            write_pending(pending, Some(name), pending.idle_ms(now), reply);
-        })
-    });
-    Ok(())
-}
-
-fn write_pending(pending: Pending, consumer: Option<&[u8]>, time: i64, reply: &mut Reply) {
-    reply.array(3 + usize::from(consumer.is_some()));
-    write_id(pending.id, reply);
-    consumer.into_iter().for_each(|name| reply.bulk(name));
-    reply.int(time);
-    reply.int(pending.deliveries as i64);
-}
-
-fn summarise(groups: &Groups, group: Group, reply: &mut Reply) {
-    let all = || groups.pending(group, None, Id::ZERO..=Id::MAX);
-    reply.array(4);
-    reply.count(all().len());
-    for end in [all().next(), all().next_back()] {
-        reply.bulk_or_null(end.map(|pending| pending.id.text()).as_deref());
-    }
-    let counts = groups
-        .consumers(group)
-        .map(|(name, consumer)| (name, groups.count_pending(group, Some(consumer.serial))));
-    let owners: Vec<_> = counts.filter(|(_, count)| *count > 0).collect();
-    if owners.is_empty() {
-        return reply.null_array();
-    }
-    reply.array(owners.len());
-    owners
-        .into_iter()
-        .for_each(|(name, count)| reply.bulks([name, count.format_into(&mut NumBuffer::new()).as_bytes()]));
-}
 
 fn existing<'a>(db: &'a mut Db<'_>, call: &Call<'a>) -> Result<&'a Stream, CommandError> {
     stream_in(db.read(call.key(0)))?.ok_or(CommandError::NO_SUCH_KEY)

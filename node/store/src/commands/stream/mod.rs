@@ -9,6 +9,7 @@ mod group;
 mod ids;
 mod info;
 mod pager;
+mod pending;
 mod read;
 
 use core::fmt::NumBuffer;
@@ -42,14 +43,14 @@ pub fn run(command: StreamCommand, db: &mut Db<'_>, call: &Call<'_>, reply: &mut
         C::Trim => reply.count(add::trim(db, call)?),
         C::SetId => add::set_id(db, call).map(|()| reply.ok())?,
         C::Ack => reply.count(group::acknowledge(db, call)?),
-        C::Pending => paged(db, reply, |db, pager| info::pending(db, call, pager))?,
+        C::Pending => pending::run(db, call, reply)?,
         C::Claim => paged(db, reply, |db, pager| claim::claim(db, call, pager))?,
         C::AutoClaim => paged(db, reply, |db, pager| claim::claim_idle(db, call, pager))?,
         C::CreateGroup => group::put(db, call, true).map(|()| reply.ok())?,
         C::SetGroupId => group::put(db, call, false).map(|()| reply.ok())?,
         C::DestroyGroup => reply.int(group::destroy(db, call)?.into()),
         C::CreateConsumer => reply.int(group::create_consumer(db, call)?.into()),
-        C::DelConsumer => reply.count(group::delete_consumer(db, call)?),
+        C::DelConsumer => group::delete_consumer(db, call, reply)?,
         C::InfoStream => paged(db, reply, |db, pager| info::stream(db, call, pager))?,
         C::InfoGroups => info::groups(db, call, reply)?,
         C::InfoConsumers => info::consumers(db, call, reply)?,
@@ -71,20 +72,33 @@ fn paged(
 
 #[inline]
 fn stream_in(item: Option<Item<'_>>) -> Result<Option<&Stream>, CommandError> {
-    match item.map(Item::value) {
+    stream_of(item.map(Item::value))
+}
+
+#[inline]
+fn stream_of(value: Option<Value<'_>>) -> Result<Option<&Stream>, CommandError> {
+    match value {
         Some(Value::Object(Object::Stream(stream))) => Ok(Some(stream)),
         Some(_) => Err(CommandError::WRONG_TYPE),
         None => Ok(None),
     }
 }
 
-/// The stream at `key` and one of its groups. `context` ends the error if either is missing.
 fn group_in<'a>(
     item: Option<Item<'a>>,
+    names: [&[u8]; 2],
+    context: &str,
+) -> Result<(&'a Stream, Group), CommandError> {
+    group_of(item.map(Item::value), names, context)
+}
+
+/// The stream at `key` and one of its groups. `context` ends the error if either is missing.
+fn group_of<'a>(
+    value: Option<Value<'a>>,
     [key, name]: [&[u8]; 2],
     context: &str,
 ) -> Result<(&'a Stream, Group), CommandError> {
-    let found = stream_in(item)?.and_then(|stream| Some((stream, stream.groups().get(name)?)));
+    let found = stream_of(value)?.and_then(|stream| Some((stream, stream.groups().get(name)?)));
     found.ok_or_else(|| no_group(["No such key", "or consumer group"], [key, name], context))
 }
 
