@@ -46,7 +46,7 @@ fn histogram(registers: &Registers) -> [u32; 64] {
             for (value, count) in (0..).zip(&mut histogram) {
                 // A lane sees 128 registers, so a byte holds its count.
                 let mut lanes = [0_u8; LANES];
-                for row in registers.as_chunks::<LANES>().0 {
+                for row in registers.as_flattened().as_chunks::<LANES>().0 {
                     (0..LANES).for_each(|lane| {
                         lanes[lane] = lanes[lane].wrapping_add(u8::from(row[lane] == value))
                     });

@@ -29,7 +29,11 @@ pub const MAX_BYTES: usize = HEADER_BYTES + 2 * REGISTERS;
 const MAX_SPARSE_BYTES: usize = 3000;
 const MAX_SPARSE_VALUE: u8 = 32;
 
-pub type Registers = [u8; REGISTERS];
+const GROUPS: usize = REGISTERS / 4;
+
+/// A row for each place in a group of four, since vectors then need not interleave them.
+pub type Registers = [[u8; GROUPS]; 4];
+pub const ZEROS: Registers = [[0; GROUPS]; 4];
 
 /// Checks the header.
 #[inline]
@@ -54,30 +58,33 @@ pub fn merge(bytes: &[u8], registers: &mut Registers) -> Result<(), CommandError
         );
         return Ok(());
     }
-    let (mut rest, mut at) = (&mut registers[..], HEADER_BYTES);
+    let (mut index, mut at) = (0, HEADER_BYTES);
     while at < bytes.len() {
-        let (value, len, end) = run_at(bytes, at).ok_or(CORRUPT)?;
-        let run = rest.split_off_mut(..len).ok_or(CORRUPT)?;
-        run.iter_mut().for_each(|register| *register = value.max(*register));
-        at = end;
+        let (value, len, end) =
+            run_at(bytes, at).filter(|(_, len, _)| index + len <= REGISTERS).ok_or(CORRUPT)?;
+        if value > 0 {
+            (index..index + len).for_each(|index| raise_register(registers, index, value));
+        }
+        (index, at) = (index + len, end);
     }
-    if rest.is_empty() { Ok(()) } else { Err(CORRUPT) }
+    if index == REGISTERS { Ok(()) } else { Err(CORRUPT) }
 }
 
-/// In two loops, because the compiler makes vector instructions of each but not of both in one.
+#[inline]
+fn raise_register(registers: &mut Registers, index: usize, value: u8) {
+    let register = &mut registers[index % 4][index / 4];
+    *register = value.max(*register);
+}
+
 #[inline(always)]
-fn merge_dense(body: &[u8], registers: &mut Registers) {
-    for (block, packed) in registers.as_chunks_mut::<1024>().0.iter_mut().zip(body.as_chunks::<768>().0) {
-        let mut own = [[0; 4]; 256];
-        for (four, &[a, b, c]) in own.iter_mut().zip(packed.as_chunks().0) {
-            let bits = u32::from(a) | u32::from(b) << 8 | u32::from(c) << 16;
-            *four =
-                (bits & 63 | bits << 2 & 63 << 8 | bits << 4 & 63 << 16 | bits << 6 & 63 << 24).to_le_bytes();
-        }
-        block
-            .iter_mut()
-            .zip(own.as_flattened())
-            .for_each(|(register, own)| *register = (*register).max(*own));
+fn merge_dense(body: &[u8], [first, second, third, fourth]: &mut Registers) {
+    let body = &body[..3 * GROUPS];
+    for group in 0..GROUPS {
+        let (a, b, c) = (body[3 * group], body[3 * group + 1], body[3 * group + 2]);
+        first[group] = first[group].max(a & 63);
+        second[group] = second[group].max((a >> 6 | b << 2) & 63);
+        third[group] = third[group].max((b >> 4 | c << 4) & 63);
+        fourth[group] = fourth[group].max(c >> 2);
     }
 }
 
@@ -85,8 +92,12 @@ fn merge_dense(body: &[u8], registers: &mut Registers) {
 pub fn encode(registers: &Registers, may_be_sparse: bool) -> Vec<u8> {
     let mut bytes = EMPTY[..HEADER_BYTES].to_vec();
     bytes[HEADER_BYTES - 1] = STALE;
-    if may_be_sparse && registers.iter().all(|&value| value <= MAX_SPARSE_VALUE) {
-        registers.chunk_by(u8::eq).for_each(|run| push_run(&mut bytes, run[0], run.len()));
+    let group = |group: usize| registers.each_ref().map(|row| row[group]);
+    if may_be_sparse
+        && registers.as_flattened().iter().fold(0, |most, &value| value.max(most)) <= MAX_SPARSE_VALUE
+    {
+        let in_order: [_; GROUPS] = std::array::from_fn(group);
+        in_order.as_flattened().chunk_by(u8::eq).for_each(|run| push_run(&mut bytes, run[0], run.len()));
         if bytes.len() <= MAX_SPARSE_BYTES {
             return bytes;
         }
@@ -97,10 +108,12 @@ pub fn encode(registers: &Registers, may_be_sparse: bool) -> Vec<u8> {
     vectors::widest(
         #[inline(always)]
         || {
-            for (three, &[a, b, c, d]) in
-                bytes[HEADER_BYTES..].as_chunks_mut().0.iter_mut().zip(registers.as_chunks().0)
-            {
-                *three = [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2];
+            let (body, [first, second, third, fourth]) =
+                (&mut bytes[HEADER_BYTES..][..3 * GROUPS], registers);
+            for group in 0..GROUPS {
+                let (a, b, c, d) = (first[group], second[group], third[group], fourth[group]);
+                (body[3 * group], body[3 * group + 1], body[3 * group + 2]) =
+                    (a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2);
             }
         },
     );
@@ -127,8 +140,8 @@ pub fn raise(bytes: &mut Vec<u8>, index: usize, value: u8) -> Result<bool, Comma
         return Ok(false);
     }
     if value > MAX_SPARSE_VALUE || bytes.len() >= MAX_SPARSE_BYTES {
-        let mut registers = [0; REGISTERS];
-        registers[index] = value;
+        let mut registers = ZEROS;
+        raise_register(&mut registers, index, value);
         merge(bytes, &mut registers)?;
         *bytes = encode(&registers, false);
         return Ok(true);
@@ -182,19 +195,18 @@ mod tests {
     use crate::commands::hyperloglog::estimate;
 
     fn decoded(bytes: &[u8]) -> Result<Registers, CommandError> {
-        let mut registers = [0; REGISTERS];
+        let mut registers = ZEROS;
         merge(bytes, &mut registers).map(|()| registers)
     }
 
     #[test]
     fn both_forms_hold_what_was_raised_and_damage_is_refused_or_counted() {
-        let (mut bytes, mut model, mut random) =
-            (EMPTY.to_vec(), [0; REGISTERS], fastrand::Rng::with_seed(1));
+        let (mut bytes, mut model, mut random) = (EMPTY.to_vec(), ZEROS, fastrand::Rng::with_seed(1));
         let mut refusals = 0;
         for step in 0..4000 {
             let (index, value) = (random.usize(..REGISTERS), random.u8(1..=MAX_SPARSE_VALUE));
-            assert_eq!(raise(&mut bytes, index, value), Ok(model[index] < value));
-            model[index] = model[index].max(value);
+            assert_eq!(raise(&mut bytes, index, value), Ok(model[index % 4][index / 4] < value));
+            raise_register(&mut model, index, value);
             if step % 40 == 0 {
                 assert!(decoded(&bytes) == Ok(model) && decoded(&encode(&model, true)) == Ok(model));
                 let mut damaged = bytes.clone();

@@ -5,7 +5,7 @@ mod format;
 
 use std::borrow::Cow;
 
-use format::{COUNT_AT, HEADER_BYTES, REGISTERS, Registers, STALE};
+use format::{COUNT_AT, HEADER_BYTES, Registers, STALE, ZEROS};
 use seawall_wire::command::table::HyperLogLogCommand;
 use seawall_wire::error::CommandError;
 use seawall_wire::resp::Reply;
@@ -87,7 +87,7 @@ fn count(db: &mut Db<'_>, call: &Call<'_>) -> Result<i64, CommandError> {
     if let Some(count) = format::cached_count(&bytes) {
         return Ok(count);
     }
-    let mut registers = [0; REGISTERS];
+    let mut registers = ZEROS;
     format::merge(&bytes, &mut registers)?;
     let count = estimate::count(&registers);
     if may_write {
@@ -98,7 +98,7 @@ fn count(db: &mut Db<'_>, call: &Call<'_>) -> Result<i64, CommandError> {
 
 /// The highest registers of all the request's keys, and whether any of those is dense.
 fn union(db: &mut Db<'_>, call: &Call<'_>) -> Result<(Registers, bool), CommandError> {
-    let (mut registers, mut has_dense) = ([0; REGISTERS], false);
+    let (mut registers, mut has_dense) = (ZEROS, false);
     for key in call.keys() {
         let mut entry = db.entry(key);
         let (bytes, is_dense) = read(entry.count_read())?;
