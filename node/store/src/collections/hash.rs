@@ -1,5 +1,5 @@
 //! Hashes. A pack holds each field and then its value. Only the large form has field deadlines,
-//! which it keeps as a sorted set.
+//! which it keeps as a sorted set, and a few of them as a packed one.
 //!
 //! An expired field stays until the primary logs its removal, so every read takes the time and
 //! hides it.
@@ -13,32 +13,50 @@ use crate::log::Malformed;
 
 /// Set in the cursors, and in the first byte of the pieces, that carry deadlines.
 const DEADLINES: u64 = 1 << 63;
+/// Each read of a field searches a pack of deadlines.
+const MAX_PACKED_DEADLINE_BYTES: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Hash {
     pub fields: Dict,
-    deadlines: Option<Box<SortedSet>>,
+    deadlines: Deadlines,
+}
+
+#[derive(Clone, Debug)]
+enum Deadlines {
+    Few(Vec<u8>),
+    Many(Box<SortedSet>),
 }
 
 impl Hash {
     pub fn footprint(&self) -> usize {
-        self.fields.footprint() + self.deadlines.as_ref().map_or(0, |deadlines| deadlines.footprint())
+        self.fields.footprint()
+            + match &self.deadlines {
+                Deadlines::Few(pack) => pack.len(),
+                Deadlines::Many(set) => set.footprint(),
+            }
     }
 
     pub fn deadline_allocations(&self) -> usize {
-        self.deadlines.as_ref().map_or(0, |set| set.scores.allocations() + set.tree().allocations())
+        let Deadlines::Many(set) = &self.deadlines else { return 0 };
+        set.scores.allocations() + set.tree().allocations()
     }
 
     pub fn shed(&mut self, allocations: usize) {
         self.fields.shed(allocations / 2);
-        self.deadlines.iter_mut().for_each(|set| set.shed(allocations / 2));
+        if let Deadlines::Many(set) = &mut self.deadlines {
+            set.shed(allocations / 2);
+        }
     }
 
     /// The earliest deadline of a field.
     #[inline]
     pub fn due(&self) -> Deadline {
-        let Some(deadlines) = &self.deadlines else { return Deadline::MAX };
-        View::Large(&**deadlines).iter().next().map_or(Deadline::MAX, |(deadline, _)| deadline as Deadline)
+        let first = match self.deadlines() {
+            View::Packed(mut pack) => pack.next(),
+            View::Large(set) => set.tree().range(0..set.tree().len()).next(),
+        };
+        first.map_or(Deadline::MAX, |record| score::split(record).0 as Deadline)
     }
 
     /// The fields whose deadline is before `now`, earliest first.
@@ -49,7 +67,6 @@ impl Hash {
             .map(|(_, field)| field)
     }
 
-    #[inline]
     /// Like [`Pieces::absorb`], with every deadline `by_ms` later.
     pub fn absorb_later(&mut self, piece: &[u8], by_ms: i64) -> Result<(), Malformed> {
         let Some((1, deadlines)) = piece.split_first() else { return self.absorb(piece) };
@@ -66,24 +83,38 @@ impl Hash {
         have_fields.then_some(pack).ok_or(Malformed)
     }
 
+    #[inline]
     fn deadlines(&self) -> View<'_, SortedSet> {
-        self.deadlines.as_deref().map_or(View::EMPTY, View::Large)
+        match &self.deadlines {
+            Deadlines::Few(pack) => View::Packed(Pack(pack)),
+            Deadlines::Many(set) => View::Large(set),
+        }
     }
 
     fn set_deadline(&mut self, field: &[u8], deadline: Option<Deadline>) -> bool {
         let (old, new) = (self.deadlines().score(field), deadline.map(|deadline| deadline as f64));
-        if old != new {
-            let deadlines = self.deadlines_mut();
-            deadlines.put(field, old, new);
-            if deadlines.is_empty() {
-                self.deadlines = None;
+        match &mut self.deadlines {
+            _ if old == new => return false,
+            Deadlines::Few(pack)
+                if old.is_some() || pack.len() + field.len() <= MAX_PACKED_DEADLINE_BYTES =>
+            {
+                Edit::<SortedSet>::packed(pack, self.fields.hasher(), 0).put(field, old, new);
             }
+            _ => self.many_deadlines().put(field, old, new),
         }
-        old != new
+        if self.deadlines().is_empty() {
+            self.deadlines = Deadlines::Few(Vec::new());
+        }
+        true
     }
 
-    fn deadlines_mut(&mut self) -> &mut SortedSet {
-        self.deadlines.get_or_insert_with(|| Box::new(SortedSet::new(self.fields.hasher().derive(0))))
+    fn many_deadlines(&mut self) -> &mut SortedSet {
+        if let Deadlines::Few(pack) = &self.deadlines {
+            self.deadlines =
+                Deadlines::Many(SortedSet::from_pack(Pack(pack), self.fields.hasher().derive(0)).into());
+        }
+        let Deadlines::Many(set) = &mut self.deadlines else { unreachable!("they have just become many") };
+        set
     }
 }
 
@@ -94,7 +125,7 @@ impl Collection for Hash {
     fn from_pack(pack: Pack<'_>, hasher: KeyHasher) -> Self {
         let mut fields = Dict::new(hasher);
         pack.pairs().for_each(|(field, value)| _ = fields.insert(field, value));
-        Self { fields, deadlines: None }
+        Self { fields, deadlines: Deadlines::Few(Vec::new()) }
     }
 
     #[inline]
@@ -107,11 +138,17 @@ impl Pieces for Hash {
     fn write_piece(&self, cursor: u64, out: &mut Vec<u8>) -> Option<u64> {
         out.push((cursor & DEADLINES != 0).into());
         if cursor & DEADLINES != 0 {
-            return Some(self.deadlines.as_ref()?.write_piece(cursor & !DEADLINES, out)? | DEADLINES);
+            return match &self.deadlines {
+                Deadlines::Few(pack) => {
+                    out.extend_from_slice(pack);
+                    None
+                }
+                Deadlines::Many(set) => Some(set.write_piece(cursor & !DEADLINES, out)? | DEADLINES),
+            };
         }
         let (pairs, next) = self.fields.page_records(cursor as usize);
         pairs.flat_map(|(field, value)| [field, value]).for_each(|element| pack::push(out, element));
-        next.map(|page| page as u64).or(self.deadlines.is_some().then_some(DEADLINES))
+        next.map(|page| page as u64).or((!self.deadlines().is_empty()).then_some(DEADLINES))
     }
 
     fn absorb(&mut self, piece: &[u8]) -> Result<(), Malformed> {
@@ -121,7 +158,12 @@ impl Pieces for Hash {
                 .for_each(|(field, value)| _ = self.fields.insert(field, value)),
             (_, deadlines) => {
                 self.checked_deadlines(deadlines)?;
-                self.deadlines_mut().absorb(deadlines)?;
+                if self.deadlines().is_empty() && deadlines.len() <= MAX_PACKED_DEADLINE_BYTES {
+                    SortedSet::check_pack(deadlines)?;
+                    self.deadlines = Deadlines::Few(deadlines.into());
+                } else {
+                    self.many_deadlines().absorb(deadlines)?;
+                }
             }
         }
         Ok(())
@@ -147,8 +189,8 @@ impl<'a> View<'a, Hash> {
 
     #[inline]
     pub fn deadline(self, field: &[u8]) -> Option<Deadline> {
-        let Self::Large(Hash { deadlines: Some(deadlines), .. }) = self else { return None };
-        View::Large(&**deadlines).score(field).map(|deadline| deadline as Deadline)
+        let Self::Large(hash) = self else { return None };
+        hash.deadlines().score(field).map(|deadline| deadline as Deadline)
     }
 
     #[inline]
@@ -191,7 +233,7 @@ impl Edit<'_, Hash> {
     /// Only a field that is there may get a deadline.
     #[inline]
     pub fn set_deadline(&mut self, field: &[u8], deadline: Option<Deadline>) {
-        if deadline.is_some() || matches!(self.view(), View::Large(Hash { deadlines: Some(_), .. })) {
+        if deadline.is_some() || matches!(self.view(), View::Large(hash) if !hash.deadlines().is_empty()) {
             let is_changed = self.large().set_deadline(field, deadline);
             self.note(is_changed);
         }
