@@ -89,15 +89,22 @@ impl SortedSet {
         if !self.removed.is_empty() {
             self.prune(PRUNED_PER_WRITE);
         }
-        if let Some(old) = old {
-            let rank = View::Large(&*self).rank((old, member));
-            self.order.remove(rank..rank + 1);
-        }
+        let rank = match (old, new) {
+            (Some(old), Some(new)) => {
+                let [from, to] =
+                    self.order.partition_points([old, new].map(|score| is_before((score, member))));
+                self.order.remove(from..from + 1);
+                to - usize::from(from < to)
+            }
+            (Some(score), None) | (None, Some(score)) => View::Large(&*self).rank((score, member)),
+            (None, None) => return,
+        };
         let Some(new) = new else {
+            self.order.remove(rank..rank + 1);
             self.scores.remove(member);
             return;
         };
-        self.order.insert(View::Large(&*self).rank((new, member)), &[&score::encode(new), member]);
+        self.order.insert(rank, &[&score::encode(new), member]);
         // Adding zero makes -0 the 0 that the tree holds.
         self.scores.insert(member, &(new + 0.0).to_le_bytes());
     }
@@ -125,6 +132,17 @@ impl SortedSet {
         let (score, member) = score::split(record);
         self.scores.insert(member, &score.to_le_bytes());
         self.order.push(record);
+    }
+}
+
+/// Whether a record sorts before this member.
+#[inline]
+fn is_before((score, member): Scored<'_>) -> impl Fn(&[u8]) -> bool {
+    let score = score::encode(score);
+    // No score is the start of another, so a record that does not start with this one differs within it.
+    move |record| match record.iter().zip(&score).find(|(byte, wanted)| byte != wanted) {
+        Some((byte, wanted)) => byte < wanted,
+        None => record[score.len()..] < *member,
     }
 }
 
@@ -190,13 +208,8 @@ impl<'a> View<'a, SortedSet> {
 
     /// How many members sort before this one.
     #[inline]
-    pub fn rank(self, (score, member): Scored<'_>) -> usize {
-        let score = score::encode(score);
-        // No score is the start of another, so a record that does not start with this one differs within it.
-        self.rank_where(|record| match record.iter().zip(&score).find(|(byte, wanted)| byte != wanted) {
-            Some((byte, wanted)) => byte < wanted,
-            None => record[score.len()..] < *member,
-        })
+    pub fn rank(self, scored: Scored<'_>) -> usize {
+        self.rank_where(is_before(scored))
     }
 
     /// How many members come before the first that is not `is_before`.

@@ -92,22 +92,36 @@ impl Tree {
         ranks.map(self.reader())
     }
 
-    /// How many records come before the first that is not `is_before`.
+    /// How many records come before the first that is not `is_before`, for several searches at once.
+    /// They go down in step, so that their cache misses overlap.
+    #[inline]
+    pub fn partition_points<const N: usize>(&self, is_before: [impl Fn(&[u8]) -> bool; N]) -> [usize; N] {
+        let (mut nodes, mut ranks) = ([&*self.root.node; N], [0; N]);
+        while nodes.iter().any(|node| !node.children.is_empty()) {
+            for ((node, rank), is_before) in nodes.iter_mut().zip(&mut ranks).zip(&is_before) {
+                if node.children.is_empty() {
+                    continue;
+                }
+                let index = node.search(1, |index| match node.record(index) {
+                    key if key.len() == WHOLE => is_before(node.children[index].first()),
+                    key => is_before(key),
+                }) - 1;
+                let next = &*node.children[index].node;
+                prefetch::read(next);
+                prefetch::read(std::ptr::from_ref(next).wrapping_add(1).wrapping_byte_sub(1));
+                *rank += node.children[..index].iter().map(|child| child.len).sum::<usize>();
+                *node = next;
+            }
+            nodes.iter().for_each(|node| node.prefetch());
+        }
+        std::array::from_fn(|at| {
+            ranks[at] + nodes[at].search(0, |index| is_before[at](nodes[at].record(index)))
+        })
+    }
+
     #[inline]
     pub fn partition_point(&self, is_before: impl Fn(&[u8]) -> bool) -> usize {
-        let (mut node, mut rank) = (&*self.root.node, 0);
-        while !node.children.is_empty() {
-            let index = node.search(1, |index| match node.record(index) {
-                key if key.len() == WHOLE => is_before(node.children[index].first()),
-                key => is_before(key),
-            }) - 1;
-            let next = &*node.children[index].node;
-            prefetch::read(next);
-            rank += node.children[..index].iter().map(|child| child.len).sum::<usize>();
-            node = next;
-            node.prefetch();
-        }
-        rank + node.search(0, |index| is_before(node.record(index)))
+        self.partition_points([is_before])[0]
     }
 
     /// Inserts one record, made of `parts`.
@@ -313,6 +327,7 @@ impl Node {
     fn prefetch(&self) {
         self.ends.iter().step_by(16).for_each(|end| prefetch::read(end));
         self.bytes.iter().step_by(64).take(MAX_LEAF_BYTES / 64).for_each(|byte| prefetch::read(byte));
+        self.children.iter().step_by(64 / size_of::<Child>()).for_each(|child| prefetch::read(child));
     }
 
     #[inline]
