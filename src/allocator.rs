@@ -9,6 +9,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// In a second, which is the allocator's own delay, writes can take a node far over its memory limit.
 const PURGE_INTERVAL: Duration = Duration::from_millis(10);
+/// With room to spare, freed memory waits to be used again. Faulting it in anew slows large writes by a sixth.
+const INTERVALS_AT_LEISURE: usize = 20;
 
 pub fn configure() {
     #[cfg(target_os = "linux")]
@@ -21,13 +23,15 @@ pub fn configure() {
 
 /// Has freed memory go back to the system soon, at the price of faulting it in again. That has a thread of
 /// its own, because the allocator returns all at once, and would so hold up a worker for milliseconds.
-pub fn keep_to_a_limit() {
-    let purge = || {
+pub fn keep_to_a_limit(is_urgent: impl Fn() -> bool + Send + 'static) {
+    let purge = move || {
         // The allocator ignores a thread that has allocated nothing.
         let _own = std::hint::black_box(Box::new(0));
-        loop {
+        for interval in (0..INTERVALS_AT_LEISURE).cycle() {
             std::thread::sleep(PURGE_INTERVAL);
-            mimalloc::collect(true);
+            if interval == 0 || is_urgent() {
+                mimalloc::collect(true);
+            }
         }
     };
     std::thread::Builder::new().name("purge".into()).spawn(purge).expect("the system can start a thread");

@@ -37,9 +37,6 @@ fn main() -> ExitCode {
     let logging = cli.logging;
     process::log_to_stderr(logging);
     process::raise_open_files_limit();
-    if matches!(cli.command, Command::Node(_)) {
-        allocator::keep_to_a_limit();
-    }
     match Os::block_on(run(cli)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => fail(&error, logging.log_format, ExitCode::FAILURE),

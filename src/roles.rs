@@ -8,7 +8,7 @@ use seawall_wire::io::Os;
 
 use crate::http::{HttpPort, Site};
 use crate::process::stop_signal;
-use crate::{cli, machine, rules};
+use crate::{allocator, cli, machine, rules};
 
 pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
     let cli::Role { port, name, network } = flags.role;
@@ -48,6 +48,8 @@ pub async fn node(flags: cli::Node) -> anyhow::Result<()> {
     }
     let (stop, http) = (stop_signal()?, HttpPort::open(&network).await?);
     let node = Node::start(Os, config).await?;
+    let observer = node.observer();
+    allocator::keep_to_a_limit(move || observer.wants_memory_returned());
     http.serve(|| Site::Node(node.observer()));
     Ok(node.run(stop).await?)
 }

@@ -197,6 +197,10 @@ impl<P: Platform> Observer<P> {
         }
     }
 
+    pub fn wants_memory_returned(&self) -> bool {
+        self.0.store.wants_memory_returned()
+    }
+
     pub fn metrics(&self) -> String {
         metrics::render(&self.0, self.is_ready())
     }

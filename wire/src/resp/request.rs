@@ -18,7 +18,9 @@ const MAX_LINE_BYTES: usize = 64 << 10;
 const MIN_BUFFER_BYTES: usize = 2 << 10;
 /// The buffer doubles up to this size while reads fill it, and returns to it after a large request.
 const FULL_BUFFER_BYTES: usize = 128 << 10;
-/// A request that is larger than that gets a buffer of its own, with this much room after its long word,
+/// A request that is larger than this gets a buffer of its own,
+const LARGE_REQUEST_BYTES: usize = 64 << 10;
+/// with this much room after its long word,
 const SLACK_BYTES: usize = 256;
 /// but with no more than this many times the bytes that have arrived.
 const MAX_FORESIGHT: usize = 64;
@@ -88,7 +90,7 @@ impl Requests {
             self.discard_served();
         }
         let (len, capacity) = (self.bytes.len(), self.bytes.capacity());
-        if self.awaited > FULL_BUFFER_BYTES {
+        if self.awaited > LARGE_REQUEST_BYTES {
             self.make_room_for_a_long_word();
         } else if capacity - len < MIN_BUFFER_BYTES / 2 || (self.crowded && capacity < FULL_BUFFER_BYTES) {
             self.bytes.reserve_exact((2 * capacity).max(MIN_BUFFER_BYTES) - len);
@@ -142,7 +144,7 @@ impl Requests {
             }
             match self.parse_request() {
                 Ok(true) => {
-                    let is_large = self.start == 0 && self.parsed > FULL_BUFFER_BYTES;
+                    let is_large = self.start == 0 && self.parsed > LARGE_REQUEST_BYTES;
                     (self.start, self.first_span, self.awaited) = (self.parsed, self.spans.len(), 0);
                     if is_large && self.freeze() {
                         break;

@@ -68,6 +68,11 @@ impl Store {
         self.litter.has_any()
     }
 
+    /// Whether what the allocator has free should go back to the system now, and not wait to be used again.
+    pub fn wants_memory_returned(&self) -> bool {
+        self.has_litter() || self.is_nearly_full(0)
+    }
+
     /// Whether all that is left to free is the rest of one large value.
     pub fn is_freeing_one_value(&self) -> bool {
         self.litter.is_one_value()
