@@ -21,7 +21,6 @@ pub async fn run<P: Platform>(worker: Rc<Worker<P>>) {
     loop {
         let began = shared.platform.now();
         shared.clock.compare_with_wall(began, shared.platform.unix_time());
-        worker.typical_item_bytes.set(shared.store.totals().typical_item_bytes());
         worker.spare_input.trim();
         worker.spare_output.trim();
         worker.measure_memory(began);

@@ -27,8 +27,6 @@ pub struct Worker<P: Platform> {
     pub shared: Arc<Shared<P>>,
     /// Also the number of its lane in the store.
     pub index: usize,
-    /// How much of an item to prefetch.
-    pub typical_item_bytes: Cell<usize>,
     measured_at: Cell<Mono>,
     pub sampler: Sampler,
     pub spare_input: Spare,
@@ -82,7 +80,6 @@ impl<P: Platform> Worker<P> {
             spare_output: Spare::default(),
             shared,
             index,
-            typical_item_bytes: Cell::new(0),
             measured_at: Cell::new(Mono::PAST),
             upkeep_wanted: Notify::new(),
             view: view.into(),

@@ -15,6 +15,8 @@ const MAX_REQUESTS: usize = 64;
 /// While clients that do not read hold too much, since each gets a whole batch's replies.
 const SCANT_REQUESTS: usize = 8;
 const MAX_IDLE_KEYS: usize = 1024;
+/// Looking for large collections waits for every item, so a connection that has none does it seldom.
+const BATCHES_BETWEEN_VAIN_LOOKS: u8 = 15;
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -23,6 +25,7 @@ pub struct Batch {
     keys: Vec<KeyRef>,
     /// The keys inside which something is looked up, each with the request and the word that says what.
     members: Vec<(KeyRef, usize, usize)>,
+    batches_until_look: u8,
     /// The request that runs next.
     pub next: usize,
 }
@@ -73,7 +76,8 @@ impl Batch {
             if let Some(spec) = spec {
                 will_write |= spec.is(Flags::WRITE);
                 store.locate(database, spec, args, &mut self.keys);
-                if let Command::Data(command) = spec.command
+                if self.batches_until_look == 0
+                    && let Command::Data(command) = spec.command
                     && let Some(word) = member_word(command, args.len())
                 {
                     self.members.push((self.keys[first_key], request, word));
@@ -81,15 +85,14 @@ impl Batch {
             }
             self.prepared.push((spec, first_key..self.keys.len()));
         }
-        store.prefetch(
-            &self.keys[..self.keys.len().min(MAX_IDLE_KEYS)],
-            worker.typical_item_bytes.get(),
-            will_write,
-        );
+        store.prefetch(&self.keys[..self.keys.len().min(MAX_IDLE_KEYS)], usize::MAX, will_write);
+        self.batches_until_look = self.batches_until_look.saturating_sub(1);
         if self.members.len() > 1 {
-            store.prefetch_members(
-                self.members.iter().map(|&(key, request, word)| (key, requests.get(request).at(word))),
-            );
+            let members =
+                self.members.iter().map(|&(key, request, word)| (key, requests.get(request).at(word)));
+            if !store.prefetch_members(members) {
+                self.batches_until_look = BATCHES_BETWEEN_VAIN_LOOKS;
+            }
         }
         Ok(!self.prepared.is_empty())
     }

@@ -30,6 +30,13 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// See [`Args::apart`].
+    #[inline(always)]
+    fn apart<T>(self, work: impl FnOnce(Self) -> T) -> T {
+        let Self { spec, args, keys } = self;
+        args.apart(move |args| work(Self { spec, args, keys }))
+    }
+
     pub fn key_names(self) -> impl Iterator<Item = &'a [u8]> {
         self.spec
             .keys
@@ -159,11 +166,12 @@ impl<P: Platform> Connection<P> {
         if let Some(progress) = self.progress.take() {
             run.db.abandon(progress);
         }
-        if std::mem::take(&mut self.session.is_asking) && self.read_copy(run, request).is_some() {
-            return Ok(());
-        }
-        self.worker.stats().commands[request.spec.id].rejected.add(1);
-        self.refuse(run, request.args, error);
+        request.apart(|request| {
+            if !std::mem::take(&mut self.session.is_asking) || self.read_copy(run, request).is_none() {
+                self.worker.stats().commands[request.spec.id].rejected.add(1);
+                self.refuse(run, request.args, error);
+            }
+        });
         Ok(())
     }
 
@@ -177,13 +185,13 @@ impl<P: Platform> Connection<P> {
     ) -> Result<(), Halt> {
         let Request { spec, args, keys } = request;
         if !self.session.login.permits(spec, args) {
-            return Err(Halt::Refused(self.refusal(&self.session.login, request)));
+            return Err(Halt::Refused(request.apart(|request| self.refusal(&self.session.login, request))));
         }
         if spec.uses_data() {
             self.admit(run, spec.flags, keys)?;
         }
         if self.transaction.queues(spec) {
-            return self.queue(request);
+            return request.apart(|request| self.queue(request));
         }
         if spec.is(Flags::WRITE | Flags::MAY_WRITE) && run.db.is_held_back(keys, self.progress.as_ref()) {
             return Err(Halt::Held);
@@ -240,7 +248,7 @@ impl<P: Platform> Connection<P> {
             }
             outcome
         } else {
-            self.call_other(run, request)?
+            request.apart(|request| self.call_other(run, request))?
         };
         let stats = &self.worker.stats().commands[spec.id];
         stats.calls.add(1);
@@ -250,7 +258,6 @@ impl<P: Platform> Connection<P> {
         Ok(outcome)
     }
 
-    #[inline(never)]
     fn call_other(&mut self, run: &mut Run<'_, '_>, request: Request<'_>) -> Result<Outcome, Halt> {
         let args = request.args;
         Ok(match request.spec.command {

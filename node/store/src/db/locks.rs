@@ -12,6 +12,8 @@ use super::{Call, Context, Db};
 use crate::key::KeyRef;
 use crate::slot::SlotData;
 
+const MAX_SORTED_BY_EXCHANGES: usize = 16;
+
 impl<'s> Db<'s> {
     /// Starts one step that no other command sees half of, and that goes into one frame. It may use
     /// the given hash slots, or any if this has every lane.
@@ -66,7 +68,7 @@ impl<'s> Db<'s> {
             return slots.for_each(|slot| self.reach(slot));
         }
         let mut slots: SmallVec<Slot, 32> = slots.collect();
-        slots.sort_unstable();
+        sort(&mut slots);
         slots.dedup();
         self.lock(slots);
     }
@@ -131,5 +133,20 @@ impl<'s> Db<'s> {
         let (locked, data) = &mut self.locked[index];
         assert_eq!(*locked, slot, "a command touched a key that it did not declare");
         (data, &mut self.context)
+    }
+}
+
+/// The branches of an ordinary sort cannot be predicted, which costs more than a few extra comparisons.
+#[inline]
+fn sort(slots: &mut [Slot]) {
+    if slots.len() > MAX_SORTED_BY_EXCHANGES {
+        return slots.sort_unstable();
+    }
+    for end in 1..slots.len() {
+        let mut highest = slots[end];
+        for slot in &mut slots[..end] {
+            (*slot, highest) = (highest.min(*slot), highest.max(*slot));
+        }
+        slots[end] = highest;
     }
 }

@@ -110,7 +110,7 @@ impl Evictor {
                 }
                 _ => (Part::Main, self.choose(db.context.store, policy, census, wanted, &mut work)),
             };
-            self.prefetch(db.context.store, &victims, item_bytes);
+            self.prefetch(db.context.store, &victims);
             for key in victims {
                 work += EVICTION_WORK;
                 self.evict(db, key, part, census);
@@ -162,11 +162,12 @@ impl Evictor {
         scored.into_iter().map(|(_, key)| key).collect()
     }
 
-    fn prefetch(&self, store: &Store, victims: &[KeyMark], item_bytes: usize) {
+    fn prefetch(&self, store: &Store, victims: &[KeyMark]) {
         let locate = |key: &KeyMark| KeyRef::new(Space::of(key.slot()), key.slot(), key.hash(), 0);
         let keys: SmallVec<KeyRef, { 2 * WINDOW }> = victims.iter().map(locate).collect();
         victims.iter().for_each(|&key| self.ghosts.prefetch(key));
-        store.prefetch(&keys, item_bytes.min(64), true);
+        // Only their heads and keys are read.
+        store.prefetch(&keys, 64, true);
     }
 
     /// Looks at the key again, since it may have changed or gone.

@@ -134,8 +134,10 @@ impl Applier {
                     effects.push(effect);
                 }
             }
-            let Some(first) = effects.first() else { return Ok(false) };
-            store.prefetch(&keys, first.body.len(), true);
+            if effects.is_empty() {
+                return Ok(false);
+            }
+            store.prefetch(&keys, usize::MAX, true);
             for (effect, key) in effects.drain(..).zip(keys.drain(..)) {
                 self.apply(&mut db, &effect, key)?;
             }

@@ -50,6 +50,13 @@ impl Cell {
 
 type Leaf = [AtomicPtr<u8>; PAGES_PER_LEAF];
 
+/// A page is aligned to its size, which leaves the low bits of its address for the size of its cells.
+#[inline]
+fn untagged(tagged: *mut u8) -> (*mut u8, usize) {
+    let cell_bytes = tagged.addr() % PAGE_BYTES;
+    (tagged.wrapping_sub(cell_bytes), cell_bytes)
+}
+
 pub struct Arena {
     /// Each page's address. Read without the lock: whoever has a cell got it, by way of its slot's
     /// lock, after the address was stored, and the address stays until the page's last cell is freed.
@@ -153,8 +160,15 @@ impl Arena {
     /// If `cell` is this arena's, the start of its bytes, aligned to 4.
     #[inline]
     pub fn address(&self, cell: &Cell) -> *mut u8 {
+        self.extent(cell).0
+    }
+
+    /// The same with the cell's size.
+    #[inline]
+    pub fn extent(&self, cell: &Cell) -> (*mut u8, usize) {
         let (page, unit) = cell.page_and_unit();
-        self.page_address(page).load(Relaxed).wrapping_add(unit * UNIT)
+        let (start, cell_bytes) = untagged(self.page_address(page).load(Relaxed));
+        (start.wrapping_add(unit * UNIT), cell_bytes)
     }
 
     /// A cell of `cell_size(bytes)` uninitialised bytes.
@@ -288,7 +302,7 @@ impl Arena {
         self.count_spare(&mut ledger.sizes[units], 1);
         let address = self.pool.take().0.as_ptr();
         mark(address, PAGE_BYTES, Access::None);
-        self.page_address(page).store(address, Relaxed);
+        self.page_address(page).store(address.wrapping_add(units * UNIT), Relaxed);
         self.note_crowding(ledger);
         page
     }
@@ -300,7 +314,7 @@ impl Arena {
         }
         self.count_spare(&mut ledger.sizes[usize::from(ledger.pages[page].cell_units)], -1);
         ledger.unused_numbers.push(page as u32);
-        let address = self.page_address(page).swap(std::ptr::null_mut(), Relaxed);
+        let (address, _) = untagged(self.page_address(page).swap(std::ptr::null_mut(), Relaxed));
         self.pool.give_back(Page(NonNull::new(address).expect("a page in use has an address")));
         self.note_crowding(ledger);
     }

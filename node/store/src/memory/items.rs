@@ -66,15 +66,20 @@ impl Items {
         self.table.segment_at(position(hash)).1.prefetch_bucket(hash);
     }
 
-    /// Starts loading the first `lines` cache lines of the item that probably has this hash, looking
-    /// `distance` buckets past its home. Returns whether to look one further.
+    /// Starts loading up to `bytes` of the item that probably has this hash, looking `distance` buckets
+    /// past its home. Returns whether to look one further.
     #[inline(always)]
-    pub fn prefetch_item(&self, hash: u64, distance: usize, lines: usize, load: impl Fn(*const u8)) -> bool {
+    pub fn prefetch_item(&self, hash: u64, distance: usize, bytes: usize, load: impl Fn(*const u8)) -> bool {
         let found = self.table.segment_at(position(hash)).1.peek(hash, distance);
         if let Ok(cell) = found {
-            let start = self.arena.address(cell);
-            // An item seldom starts a line, so even a small one may reach into the next.
-            (0..lines).for_each(|line| load(start.wrapping_add(line * 64 - line.min(1) * 16)));
+            let (start, size) = self.arena.extent(cell);
+            // The count of loads depends on the size alone, which makes it predictable.
+            let (last, mut offset) = (size.min(bytes).saturating_sub(1), 0);
+            while offset < last {
+                load(start.wrapping_add(offset));
+                offset += 64;
+            }
+            load(start.wrapping_add(last));
         }
         found.is_err_and(|has_overflowed| has_overflowed)
     }

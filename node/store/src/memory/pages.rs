@@ -15,7 +15,7 @@ const BLOCK_BYTES: usize = BLOCK_PAGES * PAGE_BYTES;
 /// A store of no more blocks takes memory a page at a time, so that it stays small.
 const SMALL_STORE_BLOCKS: usize = 2;
 
-/// `PAGE_BYTES` of memory that only its holder uses, valid as long as its pool.
+/// `PAGE_BYTES` of memory, aligned to as many, that only its holder uses. It is valid as long as its pool.
 pub struct Page(pub NonNull<u8>);
 
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! The keyspace that all threads share.
 
 mod housekeeping;
+mod prefetch;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64};
@@ -13,7 +14,6 @@ use seawall_wire::command::Spec;
 use seawall_wire::database::Database;
 use seawall_wire::resp::Args;
 use seawall_wire::slot::{SLOT_COUNT, Slot, key_slot};
-use smallvec::SmallVec;
 
 use crate::big_keys::BigKeys;
 use crate::budget::Budget;
@@ -27,13 +27,12 @@ use crate::job::Claims;
 use crate::key::{KeyHasher, KeyMark, KeyRef};
 use crate::litter::Litter;
 use crate::log::Lanes;
-use crate::memory::{Arena, Items, Pool, prefetch};
+use crate::memory::{Arena, Items, Pool};
 use crate::notes::Ledger;
 use crate::slot::{SlotData, SlotLock};
 use crate::slot_stats::SlotStats;
 use crate::space::{STORE_SLOTS, Spaces};
 use crate::tally::{Keys, SharedLoad, Tally};
-use crate::value::Value;
 
 /// Each arena keeps a partly used page for each item size, and has one lock.
 const MIN_ARENAS: usize = 4;
@@ -41,7 +40,6 @@ const ARENAS_PER_LANE: usize = 2;
 /// A third of what an arena can address.
 const BYTES_PER_ARENA: u64 = 4 << 30;
 const ARENAS_WITHOUT_LIMIT: usize = 64;
-const MAX_PREFETCHED_LINES: usize = 8;
 
 type Gauge = Box<dyn Fn(Database, &[u8]) -> u64 + Send + Sync>;
 
@@ -186,65 +184,6 @@ impl Store {
                 keys.push(KeyRef::new(space, self.slot_of(key, hash), hash, word));
             },
         );
-    }
-
-    /// Loads the slots, the buckets and then the items of some keys, so that their cache misses
-    /// overlap. `item_bytes` is a guess at how large the items are.
-    #[inline]
-    pub fn prefetch(&self, keys: &[KeyRef], item_bytes: usize, will_write: bool) {
-        if keys.len() < 2 {
-            return;
-        }
-        keys.iter().for_each(|key| prefetch::write(&self.slots[usize::from(key.likely_slot)]));
-        // Waiting for a busy slot would cost more than its miss.
-        for key in keys {
-            self.try_lock(key.likely_slot).inspect(|slot| slot.items.prefetch_bucket(key.hash));
-        }
-        let lines = (item_bytes / 64 + 2).min(MAX_PREFETCHED_LINES);
-        if will_write {
-            self.prefetch_items(keys, lines, prefetch::write);
-        } else {
-            self.prefetch_items(keys, lines, prefetch::read);
-        }
-    }
-
-    /// The few keys that may have overflowed their home bucket get a second sweep.
-    #[inline]
-    fn prefetch_items(&self, keys: &[KeyRef], lines: usize, load: impl Fn(*const u8) + Copy) {
-        let mut further = SmallVec::<&KeyRef, 32>::new();
-        for key in keys {
-            if self
-                .try_lock(key.likely_slot)
-                .is_some_and(|slot| slot.items.prefetch_item(key.hash, 0, lines, load))
-            {
-                further.push(key);
-            }
-        }
-        for key in further {
-            self.try_lock(key.likely_slot).map(|slot| slot.items.prefetch_item(key.hash, 1, lines, load));
-        }
-    }
-
-    /// Does the same inside large collections, for requests given as their key and one member.
-    pub fn prefetch_members<'a>(&self, requests: impl Iterator<Item = (KeyRef, &'a [u8])> + Clone) {
-        for has_bucket in [false, true] {
-            let mut requests = requests.clone().peekable();
-            let mut has_found_any = false;
-            while let Some(&(key, _)) = requests.peek() {
-                let slot = self.try_lock(key.likely_slot);
-                let dict = slot.as_ref().and_then(|slot| match slot.items.guess(key.hash)?.value() {
-                    Value::Object(object) => object.dict(),
-                    _ => None,
-                });
-                has_found_any |= dict.is_some();
-                while let Some((_, member)) = requests.next_if(|(next, _)| next.hash == key.hash) {
-                    dict.inspect(|dict| dict.prefetch(member, has_bucket));
-                }
-            }
-            if !has_found_any {
-                return;
-            }
-        }
     }
 
     pub fn totals(&self) -> Tally {

@@ -68,7 +68,6 @@ struct Worker<'a> {
     store: &'a Store,
     lane: usize,
     origin: Instant,
-    item_bytes: usize,
     requests: Requests,
     /// Each request's command, and where its keys end.
     prepared: Vec<(&'static Spec, usize)>,
@@ -79,8 +78,8 @@ struct Worker<'a> {
 impl<'a> Worker<'a> {
     fn new(store: &'a Store, lane: usize, origin: Instant) -> Self {
         let (requests, prepared, keys) = Default::default();
-        let (item_bytes, reply) = (store.totals().typical_item_bytes(), Reply::new(Protocol::Resp2));
-        Self { store, lane, origin, item_bytes, requests, prepared, keys, reply }
+        let reply = Reply::new(Protocol::Resp2);
+        Self { store, lane, origin, requests, prepared, keys, reply }
     }
 
     fn run<'b>(mut self, batches: impl Iterator<Item = (&'b [u8], usize)>) -> anyhow::Result<usize> {
@@ -109,7 +108,7 @@ impl<'a> Worker<'a> {
             self.prepared.push((spec, self.keys.len()));
         }
         let will_write = self.prepared.iter().any(|(spec, _)| spec.is(Flags::WRITE));
-        self.store.prefetch(&self.keys, self.item_bytes, will_write);
+        self.store.prefetch(&self.keys, usize::MAX, will_write);
         Ok(())
     }
 
