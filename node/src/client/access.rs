@@ -7,7 +7,7 @@ use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 
 use super::connection::Connection;
-use super::execute::Request;
+use super::dispatch::Request;
 use crate::roster::Push;
 use crate::shared::Shared;
 

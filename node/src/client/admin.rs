@@ -10,7 +10,7 @@ use seawall_wire::resp::{Args, parse_int};
 
 use super::config;
 use super::connection::Connection;
-use super::execute::Outcome;
+use super::dispatch::Outcome;
 use super::run::Run;
 use crate::persistence::Keeping;
 

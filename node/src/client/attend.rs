@@ -13,7 +13,7 @@ use seawall_wire::resp::{OwnedArgs, Requests};
 
 use super::batch::Batch;
 use super::connection::Connection;
-use super::execute::{Outcome, Request};
+use super::dispatch::{Outcome, Request};
 use super::run::{Halt, Run};
 use super::suspended::Suspended;
 use super::timing::Lap;

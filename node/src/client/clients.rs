@@ -16,7 +16,7 @@ use seawall_wire::resp::Args;
 use seawall_wire::time::Mono;
 
 use super::connection::Connection;
-use super::execute::Outcome;
+use super::dispatch::Outcome;
 use super::run::Run;
 use crate::roster::{Blocking, Card};
 

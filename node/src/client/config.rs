@@ -7,7 +7,7 @@ use seawall_wire::error::CommandError;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{Args, Reply};
 
-use super::execute::Outcome;
+use super::dispatch::Outcome;
 use crate::accept::MAX_CLIENTS;
 use crate::roster::MAX_MAIL_BYTES;
 use crate::shared::Shared;

@@ -16,7 +16,7 @@ use seawall_wire::time::Mono;
 
 use super::batch::Batch;
 use super::connection::Connection;
-use super::execute::Request;
+use super::dispatch::Request;
 use super::route::Route;
 use super::run::{Halt, Run};
 

@@ -8,6 +8,7 @@ mod clients;
 mod cluster;
 mod config;
 mod connection;
+mod dispatch;
 mod execute;
 mod held;
 mod hot;

@@ -10,7 +10,7 @@ use seawall_wire::io::Platform;
 use seawall_wire::resp::Args;
 
 use super::connection::Connection;
-use super::execute::{Outcome, Request};
+use super::dispatch::{Outcome, Request};
 use super::run::{Halt, Run};
 use super::transaction::weigh;
 use crate::pubsub::{Kind, Message};

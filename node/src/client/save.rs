@@ -7,7 +7,7 @@ use seawall_wire::resp::Args;
 
 use super::Pause;
 use super::connection::Connection;
-use super::execute::Outcome;
+use super::dispatch::Outcome;
 use super::run::Run;
 use super::suspended::Suspended;
 use crate::persistence::Keeping;

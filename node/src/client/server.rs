@@ -8,7 +8,7 @@ use seawall_wire::resp::Args;
 use seawall_wire::time::Mono;
 
 use super::connection::Connection;
-use super::execute::Outcome;
+use super::dispatch::Outcome;
 use super::held::Wait;
 use super::run::{Halt, Run};
 use super::{config, info};

@@ -16,7 +16,7 @@ use seawall_wire::resp::{Args, OwnedArgs};
 use seawall_wire::slot::Slot;
 
 use super::connection::Connection;
-use super::execute::{Outcome, Request, selected_by};
+use super::dispatch::{Outcome, Request, selected_by};
 use super::run::{Halt, OUT_OF_MEMORY, Run};
 
 /// For the queued commands, and for the watched keys. Each word counts as a little more than its bytes.

@@ -78,6 +78,8 @@ pub struct Requests {
     awaited: usize,
     /// The last read filled the buffer, so more is likely waiting.
     crowded: bool,
+    /// The last request was large. If the next is too, only its start should land in a buffer that is not its own.
+    expects_large: bool,
 }
 
 impl Requests {
@@ -92,6 +94,10 @@ impl Requests {
         let (len, capacity) = (self.bytes.len(), self.bytes.capacity());
         if self.awaited > LARGE_REQUEST_BYTES {
             self.make_room_for_a_long_word();
+        } else if self.expects_large && len == 0 {
+            if capacity != MIN_BUFFER_BYTES {
+                self.bytes = Vec::with_capacity(MIN_BUFFER_BYTES);
+            }
         } else if capacity - len < MIN_BUFFER_BYTES / 2 || (self.crowded && capacity < FULL_BUFFER_BYTES) {
             self.bytes.reserve_exact((2 * capacity).max(MIN_BUFFER_BYTES) - len);
         }
@@ -102,7 +108,9 @@ impl Requests {
     /// Call it before [`Requests::buffer`], and [`Requests::return_buffer`] if there was nothing to read.
     #[inline]
     pub fn borrow_buffer(&mut self, spare: &Spare) {
-        spare.lend(&mut self.bytes);
+        if !self.expects_large {
+            spare.lend(&mut self.bytes);
+        }
     }
 
     #[inline]
@@ -154,6 +162,9 @@ impl Requests {
                 Err(error) if self.batch.is_empty() => return Err(error),
                 Err(_) => break,
             }
+        }
+        if let Some(last) = self.batch.last() {
+            self.expects_large = last.raw.range().len() > LARGE_REQUEST_BYTES;
         }
         Ok(self.batch.len())
     }

@@ -16,7 +16,7 @@ use seawall_wire::slot::Slot;
 use seawall_wire::time::Mono;
 
 use crate::client::connection::Connection;
-use crate::client::execute::Request;
+use crate::client::dispatch::Request;
 use crate::client::route::Route;
 use crate::client::run::{OUT_OF_MEMORY, Run};
 

@@ -18,7 +18,7 @@ use seawall_wire::topology::overview::Overview;
 
 use crate::client::Pause;
 use crate::client::connection::Connection;
-use crate::client::execute::{Outcome, Request};
+use crate::client::dispatch::{Outcome, Request};
 use crate::client::run::{Halt, Run};
 use crate::client::suspended::Suspended;
 

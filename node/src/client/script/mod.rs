@@ -17,7 +17,7 @@ use seawall_wire::resp::{Args, parse_int};
 pub use slow::Paused;
 
 use super::connection::Connection;
-use super::execute::{Outcome, Request};
+use super::dispatch::{Outcome, Request};
 use super::run::{Halt, OUT_OF_MEMORY, Run};
 
 impl<P: Platform> Connection<P> {

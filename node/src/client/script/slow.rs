@@ -10,7 +10,7 @@ use seawall_wire::topology::Epoch;
 use super::host::Execution;
 use crate::client::Pause;
 use crate::client::connection::Connection;
-use crate::client::execute::{Outcome, Request};
+use crate::client::dispatch::{Outcome, Request};
 use crate::client::run::{Halt, Run};
 use crate::client::suspended::Suspended;
 use crate::scripts::Slow;

@@ -234,7 +234,7 @@ impl<'s> Db<'s> {
     }
 
     /// Like [`Db::execute`]. In the same step, `listener` starts to listen to the keys.
-    #[inline]
+    #[inline(always)]
     pub fn execute_for(
         &mut self,
         listener: Option<&Arc<dyn Listener>>,

@@ -65,3 +65,26 @@ fn a_replica_loses_the_keys_that_its_primary_evicts_and_a_lock_outlasts_them_and
         assert_eq!([ask(cluster, "GET lock"), ask(cluster, "DBSIZE")], ["mine", &kept]);
     });
 }
+
+#[test]
+fn a_write_in_steps_reaches_the_successor_whole_or_not_at_all() {
+    let members =
+        |numbers: std::ops::Range<u32>| String::from_iter(numbers.map(|number| format!(" {number}")));
+    let fills = [format!("SADD {{t}}a{}", members(0..4000)), format!("SADD {{t}}b{}", members(2000..6000))];
+    let outcomes = std::cell::RefCell::new(std::collections::BTreeSet::new());
+    for kill_after in [0, 2, 4, 50] {
+        story(with_one_sentinel(Shape::new(1, 1)), |cluster| {
+            let old = cluster.primary(0);
+            assert_eq!(cluster.pipeline(old, &[&fills[0], &fills[1], "WAIT 1 0"]), ["4000", "4000", "1"]);
+            cluster.begin(old, &["SUNIONSTORE {t}all {t}a {t}b"]);
+            cluster.run_for(ms(kill_after));
+            cluster.kill(old);
+            let successor = await_successor(cluster, 0, old);
+            let again = ["SCARD {t}all", "SUNIONSTORE {t}all {t}a {t}b", "DEL {t}all {t}a {t}b"];
+            let replies = cluster.pipeline(successor, &again);
+            assert_eq!(replies[1..], ["6000", "3"]);
+            outcomes.borrow_mut().insert(replies[0].clone());
+        });
+    }
+    assert_eq!(Vec::from_iter(outcomes.into_inner()), ["0", "6000"]);
+}
