@@ -35,20 +35,20 @@ def link_statically() -> None:
     manifest = tomllib.loads((ROOT / "Cargo.toml").read_text())
     lock = tomllib.loads((ROOT / "Cargo.lock").read_text())["package"]
     locked = next(package for package in lock if package["name"] == "seawall")["dependencies"]
-    flags = []
+    artifacts = [message for message in messages if message["reason"] == "compiler-artifact"]
+    directories = {os.path.dirname(file) for artifact in artifacts for file in artifact["filenames"]}
+    flags = [f"-Ldependency={directory}" for directory in sorted(directories)]
     # The lock file names a version where there are several.
     for name, _, version in (entry.partition(" ") for entry in locked):
         crate = name.replace("-", "_")
-        files = [
-            message["filenames"][0]
-            for message in messages
-            if message["reason"] == "compiler-artifact"
-            and message["target"]["name"] == crate
-            and message["package_id"].endswith(version)
+        built = [
+            artifact["filenames"]
+            for artifact in artifacts
+            if artifact["target"]["name"] == crate and artifact["package_id"].endswith(version)
         ]
-        flags += [f"--extern={crate}={file}" for file in files[-1:]]
+        flags += [f"--extern={crate}={file}" for files in built[-1:] for file in files]
     flags += [f"-L{path}" for message in messages for path in message.get("linked_paths", [])]
-    flags += ["-Ldependency=target/debug/deps", "-Ctarget-feature=+crt-static", "-Cstrip=symbols"]
+    flags += ["-Ctarget-feature=+crt-static", "-Cstrip=symbols"]
     package = manifest["workspace"]["package"]
     environment = {**os.environ, "CARGO_PKG_VERSION": package["version"], "CARGO_PKG_NAME": "seawall"}
     source = ("src/main.rs", "--crate-name=seawall", f"--edition={package['edition']}")
