@@ -465,6 +465,23 @@ mod tests {
     }
 
     #[test]
+    fn a_large_request_behind_another_gets_its_own_memory_though_a_spare_buffer_would_hold_it() {
+        let large = [b"*2\r\n$4\r\nECHO\r\n$70000\r\n", &[b'x'; 70_000][..], b"\r\n"].concat();
+        let (mut requests, spare) = (Requests::default(), Spare::default());
+        let are_shared = [(); 2].map(|()| {
+            spare.reclaim(&mut Vec::with_capacity(FULL_BUFFER_BYTES));
+            let mut rest = &large[..];
+            while requests.next_batch(8).unwrap() == 0 {
+                requests.borrow_buffer(&spare);
+                let buffer = requests.buffer();
+                buffer.extend(rest.split_off(..rest.len().min(buffer.capacity() - buffer.len())).unwrap());
+            }
+            requests.shared().is_some()
+        });
+        assert_eq!(are_shared, [false, true]);
+    }
+
+    #[test]
     fn a_declared_length_reserves_nothing() {
         let mut requests = Requests::default();
         requests.buffer().extend_from_slice(b"*2000000000\r\n$536870912\r\nabc");

@@ -116,9 +116,21 @@ impl<'a, C: Members> View<'a, C> {
         }
     }
 
+    /// One of its `len` members, at random.
+    pub fn pick(self, len: usize, now: Deadline, mut random: fastrand::Rng) -> Option<Member<'a>> {
+        match self {
+            _ if len == 0 => None,
+            Self::Packed(pack) => C::unpack(pack).nth(random.usize(..len)),
+            Self::Large(_) => self.draws(now, random).next(),
+        }
+    }
+
     /// `count` different members, which must be fewer than it has.
     pub fn sample(self, count: usize, now: Deadline, mut random: fastrand::Rng) -> Vec<Member<'a>> {
-        if count > C::count(self, now) / 3 {
+        let len = C::count(self, now);
+        if count == 1 {
+            return Vec::from_iter(self.pick(len, now, random));
+        } else if count > len / 3 {
             return random.choose_multiple(self.members(now), count);
         }
         // No two members lie at one address.

@@ -151,7 +151,7 @@ pub fn random<C: Members>(
     let view = db.view::<C>(call.key(0))?;
     let len = C::count(view, now);
     let Some((count, with_details)) = asked else {
-        reply.bulk_or_null((len > 0).then(|| view.draws(now, random).next()).flatten().map(|(name, _)| name));
+        reply.bulk_or_null(view.pick(len, now, random).map(|(name, _)| name));
         return Ok(());
     };
     let mut left = if count < 0 && len > 0 { count.unsigned_abs() as usize } else { len.min(count as usize) };

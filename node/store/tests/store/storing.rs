@@ -10,7 +10,7 @@ use crate::{Bench, numbered};
 
 const UNION: &str = "SUNIONSTORE {t}out {t}a {t}b";
 
-fn assert_replicated(primary: &Bench) {
+pub fn assert_replicated(primary: &Bench) {
     let mut replica = Replica::new(7);
     replica.apply(&Vec::from_iter(primary.store.lanes().cut().iter().map(|run| run.concat())));
     replica.bench.now_ms = primary.now_ms;

@@ -46,6 +46,27 @@ fn an_expired_field_is_hidden_at_once_and_its_hash_goes_with_the_last() {
 }
 
 #[test]
+fn field_deadlines_hold_and_reach_replicas_whether_they_are_few_or_many() {
+    for count in [1, 10, 40, 300] {
+        let mut bench = Bench::primary();
+        for field in 0..count {
+            bench.run(&format!("HSET cart f{field} v"));
+            for lifetime in [1000 - field, 2 + field] {
+                assert_eq!(bench.run(&format!("HPEXPIRE cart {lifetime} FIELDS 1 f{field}")), "1");
+            }
+        }
+        // In another slot, a copy travels as a value and not as commands.
+        assert_eq!(bench.run("COPY cart copy"), "1");
+        crate::storing::assert_replicated(&bench);
+        bench.now_ms += 2 + count as i64 / 2;
+        bench.expire();
+        let (left, last) = ((count - count / 2).to_string(), count - 1);
+        assert_eq!([bench.run("HLEN cart"), bench.run("HLEN copy")], [&left[..]; 2]);
+        assert_eq!(bench.run(&format!("HPTTL copy FIELDS 1 f{last}")), (last - count / 2).to_string());
+    }
+}
+
+#[test]
 fn a_sweep_takes_the_due_keys_of_one_slot_in_many_steps_and_then_rests() {
     let mut bench = Bench::primary();
     for number in 0..20_000 {
@@ -93,5 +114,17 @@ fn a_value_of_any_size_is_freed_in_a_few_steps() {
         }
         assert_eq!(bench.run("DEL hash scores"), "2");
         assert!((0..1000).any(|_| !bench.store.tidy_step()) && !bench.store.has_litter(), "{fields}");
+    }
+}
+
+#[test]
+fn a_single_random_pick_reaches_every_member_of_a_pack() {
+    let bench = Bench::primary();
+    for line in ["SADD set a b c", "HSET hash a 1 b 2 c 3", "ZADD ranks 1 a 2 b 3 c"] {
+        bench.run(line);
+    }
+    for line in ["SRANDMEMBER set", "SRANDMEMBER set 1", "HRANDFIELD hash", "ZRANDMEMBER ranks"] {
+        let picked = std::collections::BTreeSet::from_iter((0..100).map(|_| bench.run(line)));
+        assert_eq!(Vec::from_iter(picked), ["a", "b", "c"], "{line}");
     }
 }
