@@ -10,6 +10,7 @@ mod config;
 mod connection;
 mod dispatch;
 mod execute;
+mod gathering;
 mod held;
 mod hot;
 mod info;
@@ -38,6 +39,7 @@ pub use access::announce_changes;
 use batch::Batch;
 use bytes::Buf;
 use connection::Connection;
+pub use gathering::Gathering;
 use held::Released;
 pub use info::describe;
 pub use route::owns;
@@ -77,6 +79,8 @@ enum Pause {
     Output,
     /// Other connections get their turn.
     Turn,
+    /// Its batch has joined a [`Gathering`].
+    Gathering,
     /// The next command is held.
     Role,
     /// A blocking command waits, and looks again by this time.
@@ -111,6 +115,11 @@ impl<P: Platform> Client<P> {
         loop {
             let mut pause = self.work();
             let connection = &mut self.connection;
+            if pause == Pause::Gathering {
+                connection.reply.out.return_buffer(&connection.worker.spare_output);
+                connection.worker.gathering.load(&connection.worker.shared.store).await;
+                continue;
+            }
             if self.has_input_ended && matches!(pause, Pause::Input | Pause::Blocked(_)) {
                 connection.abandon_suspended();
                 (pause, connection.session.quitting) = (Pause::End, true);
@@ -187,6 +196,7 @@ impl<P: Platform> Client<P> {
                         .map(|()| has_any)
                 });
                 match checked {
+                    Ok(true) if self.batch.has_joined_others => return Pause::Gathering,
                     Ok(true) => {}
                     Ok(false) => {
                         connection.held_since = None;
