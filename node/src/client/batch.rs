@@ -8,7 +8,6 @@ use seawall_wire::database::Database;
 use seawall_wire::io::Platform;
 use seawall_wire::resp::{ProtocolError, Requests};
 
-use super::gathering::MAX_SHORT_BATCH;
 use crate::worker::Worker;
 
 /// Enough for the cache misses to overlap, and few enough for the lines to stay in the cache.
@@ -27,8 +26,8 @@ pub struct Batch {
     /// The keys inside which something is looked up, each with the request and the word that says what.
     members: Vec<(KeyRef, usize, usize)>,
     batches_until_look: u8,
-    /// Its keys are prefetched with those of other connections.
-    pub has_joined_others: bool,
+    /// Where its keys wait to be prefetched with those of other connections.
+    pub gathered: Option<Range<usize>>,
     /// The request that runs next.
     pub next: usize,
 }
@@ -88,8 +87,8 @@ impl Batch {
             }
             self.prepared.push((spec, first_key..self.keys.len()));
         }
-        self.has_joined_others = self.prepared.len() <= MAX_SHORT_BATCH && worker.gathering.join(&self.keys);
-        if !self.has_joined_others {
+        self.gathered = worker.gathering.join(self.prepared.len(), &self.keys);
+        if self.gathered.is_none() {
             store.prefetch(&self.keys[..self.keys.len().min(MAX_IDLE_KEYS)], usize::MAX, will_write);
         }
         self.batches_until_look = self.batches_until_look.saturating_sub(1);

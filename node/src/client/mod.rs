@@ -115,9 +115,11 @@ impl<P: Platform> Client<P> {
         loop {
             let mut pause = self.work();
             let connection = &mut self.connection;
-            if pause == Pause::Gathering {
+            if pause == Pause::Gathering
+                && let Some(places) = self.batch.gathered.take()
+            {
                 connection.reply.out.return_buffer(&connection.worker.spare_output);
-                connection.worker.gathering.load(&connection.worker.shared.store).await;
+                connection.worker.gathering.load(places, &connection.worker.shared.store).await;
                 continue;
             }
             if self.has_input_ended && matches!(pause, Pause::Input | Pause::Blocked(_)) {
@@ -196,7 +198,7 @@ impl<P: Platform> Client<P> {
                         .map(|()| has_any)
                 });
                 match checked {
-                    Ok(true) if self.batch.has_joined_others => return Pause::Gathering,
+                    Ok(true) if self.batch.gathered.is_some() => return Pause::Gathering,
                     Ok(true) => {}
                     Ok(false) => {
                         connection.held_since = None;
